@@ -1,0 +1,1 @@
+//! Background work in which no failure is lost in silence.
