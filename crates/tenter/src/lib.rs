@@ -1,1 +1,55 @@
-//! Background work in which no failure is lost in silence.
+//! Background work in which **no failure is lost in silence**.
+//!
+//! ```
+//! let pool = tenter::Pool::builder().name("assets").build()?;
+//! let group = pool.group();
+//! for text in ["1", "two", "3"] {
+//!     group.submit(move || {
+//!         println!("{}", text.parse::<u32>()?);
+//!         Ok(())
+//!     })?;
+//! }
+//! let error = group.wait().unwrap_err();
+//! assert_eq!(error.to_string(), r#"pool "assets": 1 job failed: invalid digit found in string"#);
+//! # Ok::<(), tenter::Error>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | keep a thread alive | [`supervise`], [`Thread`] |
+//! | run many jobs and wait for them | [`Pool`], [`Group`], [`Pool::scope`] |
+//! | get one value back | [`Pool::spawn`], [`Task`] |
+//! | split a loop or a recursion | [`Pool::parallel_for`], [`Pool::map`], [`join`] |
+//! | watch for failures | [`stats`], [`subscribe`] |
+//!
+//! # The promise
+//!
+//! 1. A [`Failure`] is a job's returned `Err` or its panic, and both are handled alike. A value is only a value, even
+//!    when it is a `Result`: the `T` in `Ok(T)`, and what [`join`], [`Pool::install`] or a scope's body gives back.
+//! 2. When it happens, it is counted under its owner's name and sent as an [`Event`], whether or not anybody waits.
+//! 3. It is then delivered: to a handler, to a waiter, or to the log. A handle that goes away with failures nobody
+//!    collected logs them, once. A supervised thread's crash is always logged.
+//! 4. The log is [`tracing`] at `error`, with the target `tenter`. With no subscriber it is standard error.
+//! 5. Events and counts carry the class and never the message, which may hold users' data.
+//! 6. A panic in a handler, listener, predicate, `Drop` or `Display` is one more failure to report. No waiter hangs and
+//!    no worker is lost. A job's captures are dropped, and its reports are finished, before a wait for it returns.
+//! 7. Memory is bounded. A waiter gets the first 100 failures and the exact count. Past 1,000 names, counts go to one
+//!    overflow line.
+//!
+//! Out of reach are the things that end the process: `panic = "abort"`, a panic in a `Drop` that runs while another
+//! panic unwinds, a stack overflow, a signal. Leave the process to systemd or its like.
+
+mod failure;
+mod pool;
+mod report;
+mod supervise;
+
+pub use failure::{Error, ErrorKind, Failure, Outcome};
+pub use pool::{Group, GroupBuilder, Pool, PoolBuilder, Refused, Scope, Task, WorkerLocal, join, try_join};
+pub use report::{Event, Stats, Subscription, stats, stats_of, subscribe};
+pub use supervise::{Backoff, Context, Restart, Thread, ThreadBuilder, supervise};
+
+/// Takes a lock's guard whether or not it is poisoned: no lock here guards a state that a panic can leave half-made.
+fn unpoisoned<G>(result: std::sync::LockResult<G>) -> G {
+    result.unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,137 @@
+//! The options of a pool, and starting its workers.
+
+use std::fmt;
+use std::num::NonZero;
+use std::sync::Arc;
+
+use super::Pool;
+use super::handle::Handle;
+use super::sched::{self, Registry};
+use super::tally::{Handler, HandlerFn};
+use crate::failure::{Error, ErrorKind, Failure};
+use crate::report::{Guarded, Owner};
+use crate::supervise::{Thread, ThreadBuilder};
+
+const MAX_WORKERS: usize = 4096;
+
+type StartFn = Box<dyn Fn(usize) + Send + Sync>;
+
+/// The options of a pool, from [`Pool::builder`].
+///
+/// ```
+/// let pool = tenter::Pool::builder()
+///     .name("assets")
+///     .workers(4)
+///     .error_handler(|failure| eprintln!("an asset is missing: {failure:#}"))
+///     .build()?;
+/// assert_eq!(pool.workers(), 4);
+/// # Ok::<(), tenter::Error>(())
+/// ```
+#[must_use = "a builder starts nothing until `build`"]
+pub struct PoolBuilder {
+    name: String,
+    workers: usize,
+    handler: Option<HandlerFn>,
+    stack_size: Option<usize>,
+    on_start: Option<StartFn>,
+    guests: Option<bool>,
+}
+
+impl PoolBuilder {
+    pub(super) fn new() -> Self {
+        Self {
+            name: "tenter.pool".to_owned(),
+            workers: 0,
+            handler: None,
+            stack_size: None,
+            on_start: None,
+            guests: None,
+        }
+    }
+
+    /// The name that failures are counted and logged under; `tenter.pool` by default. The threads are `NAME-INDEX`.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
+    }
+
+    /// The number of seats, at most 4,096. The default, 0, is [`std::thread::available_parallelism`].
+    pub fn workers(mut self, workers: usize) -> Self {
+        self.workers = workers;
+        self
+    }
+
+    /// Gets the failures of [`Pool::submit`], and of groups that do not choose otherwise.
+    ///
+    /// It runs at once, on the thread that ran the job, and maybe on several threads at a time. If it panics, both that
+    /// panic and the job's failure are logged.
+    pub fn error_handler(mut self, handler: impl Fn(&Failure) + Send + Sync + 'static) -> Self {
+        self.handler = Some(Box::new(handler));
+        self
+    }
+
+    /// The size of each worker thread's stack, in bytes. This turns [`guests`](Self::guests) off by default.
+    pub fn stack_size(mut self, bytes: usize) -> Self {
+        self.stack_size = Some(bytes);
+        self
+    }
+
+    /// Runs once on each worker thread, with its index, before any job. This turns [`guests`](Self::guests) off by
+    /// default. A panic in it is reported as the thread's crash, and the worker goes on without it.
+    pub fn on_thread_start(mut self, on_start: impl Fn(usize) + Send + Sync + 'static) -> Self {
+        self.on_start = Some(Box::new(on_start));
+        self
+    }
+
+    /// Whether a caller that waits may take a free seat and run jobs on its own thread.
+    ///
+    /// The default is true, unless a stack size or a start hook says that jobs need the pool's own threads.
+    pub fn guests(mut self, allowed: bool) -> Self {
+        self.guests = Some(allowed);
+        self
+    }
+
+    /// Starts the workers.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Spawn`] if the OS refuses a thread; those already started have then exited.
+    /// [`ErrorKind::InvalidArgument`] for more than 4,096 workers, or a NUL in the name.
+    pub fn build(self) -> Result<Pool, Error> {
+        let owner: Arc<Owner> = Owner::new("pool", &self.name);
+        let size: usize = match self.workers {
+            // Where the number of cores is unknown, one is certain.
+            0 => std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_WORKERS),
+            size @ ..=MAX_WORKERS => size,
+            size => {
+                let what: String = format!("{owner} cannot have {size} workers; the most is {MAX_WORKERS}");
+                return Err(Error::new(ErrorKind::InvalidArgument, what));
+            }
+        };
+        let guests: bool = self.guests.unwrap_or(self.stack_size.is_none() && self.on_start.is_none());
+        let handler: Option<Handler> = self.handler.map(|handler| Arc::new(Guarded::new(handler, &owner)));
+        let on_start: Option<Arc<Guarded<StartFn>>> = self.on_start.map(|hook| Arc::new(Guarded::new(hook, &owner)));
+        let mut handle: Handle = Handle::new(Registry::new(owner, size, guests), handler);
+        for index in 0..size {
+            let mut thread: ThreadBuilder = Thread::builder(&self.name).os_name(format!("{}-{index}", self.name));
+            if let Some(bytes) = self.stack_size {
+                thread = thread.stack_size(bytes);
+            }
+            let registry: Arc<Registry> = Arc::clone(&handle.registry);
+            let mut on_start: Option<Arc<Guarded<StartFn>>> = on_start.clone();
+            let worker: Result<Thread, Error> = thread.spawn(move |_| {
+                sched::work(&registry, index, || on_start.take().into_iter().for_each(|hook| hook(index)));
+                Ok(())
+            });
+            let worker: Thread = worker.inspect_err(|_| handle.close_and_join())?;
+            handle.workers.push(worker);
+        }
+        Ok(Pool { handle: Some(Arc::new(handle)), fail_fast: false })
+    }
+}
+
+impl fmt::Debug for PoolBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PoolBuilder").field("name", &self.name).field("workers", &self.workers).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,56 @@
+//! The limit on a group's unstarted jobs.
+
+use super::sched::sync::{Condvar, Mutex, MutexGuard};
+use crate::unpoisoned;
+
+pub(super) struct Capacity {
+    pub(super) limit: usize,
+    state: Mutex<State>,
+    room: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    unstarted: usize,
+    blocked: usize,
+}
+
+/// What a submit does when the group is full.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum WhenFull {
+    Block,
+    Refuse,
+    /// For the pool's own jobs: if they blocked, they might hold every seat that could make room.
+    Exceed,
+}
+
+impl Capacity {
+    pub(super) fn new(limit: usize) -> Self {
+        Self { limit, state: Mutex::new(State::default()), room: Condvar::new() }
+    }
+
+    /// Counts one more unstarted job, and says whether it did.
+    pub(super) fn take(&self, when_full: WhenFull) -> bool {
+        let mut state: MutexGuard<'_, State> = unpoisoned(self.state.lock());
+        while state.unstarted >= self.limit && when_full != WhenFull::Exceed {
+            if when_full == WhenFull::Refuse {
+                return false;
+            }
+            state.blocked += 1;
+            state = unpoisoned(self.room.wait(state));
+            state.blocked -= 1;
+        }
+        state.unstarted += 1;
+        true
+    }
+
+    pub(super) fn give_back(&self) {
+        let mut state: MutexGuard<'_, State> = unpoisoned(self.state.lock());
+        state.unstarted -= 1;
+        let wake: bool = state.blocked > 0 && state.unstarted < self.limit;
+        drop(state);
+        if wake {
+            self.room.notify_one();
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Jobs that are waited for together.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Refused;
+use super::capacity::WhenFull;
+use super::handle::Handle;
+use super::sched::{Caller, Job, Pass, Queue, Registry, current};
+use super::sink::{Plain, Sink, Spanned};
+use super::span::Parent;
+use super::tally::Waiter;
+use crate::failure::{Error, ErrorKind, Losses, Outcome};
+use crate::report::Owner;
+
+/// Jobs that are waited for, limited and cancelled together. From [`Pool::group`](crate::Pool::group).
+///
+/// Clones are handles to the same group. Dropping the last one neither waits nor cancels; failures that no wait has
+/// collected are logged, and so are later ones.
+///
+/// ```
+/// let group = tenter::Pool::global().group();
+/// for path in ["/no/such/file", "/nor/this"] {
+///     group.submit(move || {
+///         println!("{}", std::fs::read_to_string(path)?);
+///         Ok(())
+///     })?;
+/// }
+/// assert_eq!(group.wait().unwrap_err().failure_count(), 2);
+/// group.wait()?; // clean again
+/// # Ok::<(), tenter::Error>(())
+/// ```
+///
+/// A job must be `Send`, and own what it uses. To borrow, use a [`Scope`](crate::Scope).
+///
+/// ```compile_fail,E0277
+/// let shared = std::rc::Rc::new(1);
+/// tenter::Pool::global().group().submit(move || println!("{shared}"));
+/// ```
+///
+/// ```compile_fail,E0373
+/// let local = String::new();
+/// tenter::Pool::global().group().submit(|| println!("{local}"));
+/// ```
+#[derive(Clone)]
+pub struct Group(Arc<Shared>);
+
+struct Shared {
+    queue: Arc<Queue>,
+    pool: Arc<Handle>,
+}
+
+impl Group {
+    pub(super) fn new(pool: Arc<Handle>, sink: Sink) -> Self {
+        Self(Arc::new(Shared { queue: Queue::for_group(&pool.registry, sink), pool }))
+    }
+
+    #[inline]
+    fn parts(&self) -> (&Registry, &Arc<Queue>) {
+        (&self.0.pool.registry, &self.0.queue)
+    }
+
+    /// Queues a job, which starts whether or not anyone waits. On one seat, jobs start in the order they came.
+    ///
+    /// It blocks while the group is at its [capacity](crate::GroupBuilder::capacity). If the group is cancelled, the job
+    /// is dropped and counted, and the next wait says so.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Destroyed`], or [`ErrorKind::InvalidArgument`] if the capacity is 0. The job is dropped.
+    #[inline]
+    pub fn submit<F, O>(&self, job: F) -> Result<(), Error>
+    where
+        F: FnOnce() -> O + Send + 'static,
+        O: Outcome,
+    {
+        let (registry, queue): (&Registry, &Arc<Queue>) = self.parts();
+        if queue.sink.capacity.is_some() {
+            self.take_room(if current::seat_in(registry).is_some() { WhenFull::Exceed } else { WhenFull::Block })?;
+        }
+        enqueue(registry, queue, job, None)
+    }
+
+    /// As [`submit`](Self::submit), but it never blocks and never goes over the capacity.
+    ///
+    /// # Errors
+    ///
+    /// As `submit`, or [`ErrorKind::Full`]. The error holds the job.
+    pub fn try_submit<F, O>(&self, job: F) -> Result<(), Refused<F>>
+    where
+        F: FnOnce() -> O + Send + 'static,
+        O: Outcome,
+    {
+        let (registry, queue): (&Registry, &Arc<Queue>) = self.parts();
+        let Some(pass) = registry.admit() else { return Err(Refused::new(registry.destroyed(), job)) };
+        if let Err(error) = self.take_room(WhenFull::Refuse) {
+            return Err(Refused::new(error, job));
+        }
+        enqueue(registry, queue, job, Some(&pass)).expect("a job with a pass is not refused");
+        Ok(())
+    }
+
+    fn take_room(&self, when_full: WhenFull) -> Result<(), Error> {
+        let (registry, queue): (&Registry, &Arc<Queue>) = self.parts();
+        let Some(capacity) = &queue.sink.capacity else { return Ok(()) };
+        if capacity.limit == 0 {
+            let what: String = format!("{} has a capacity of 0, so it can take no job; give it at least 1", self.0);
+            Err(Error::new(ErrorKind::InvalidArgument, what))
+        } else if when_full == WhenFull::Block && registry.refuses() {
+            Err(registry.destroyed())
+        } else if capacity.take(when_full) {
+            Ok(())
+        } else {
+            Err(Error::new(ErrorKind::Full, format!("{} is full, at {} unstarted jobs", self.0, capacity.limit)))
+        }
+    }
+
+    /// Waits until the group has no job queued or running, and runs some of them if it has or can take a seat.
+    ///
+    /// The group is then clean, and can be used again. Waiters at the same time all get the failures.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Job`] if jobs failed and the group has no handler, or else [`ErrorKind::Cancelled`] if some never
+    /// started. [`ErrorKind::SelfJoin`] from one of the group's own jobs.
+    pub fn wait(&self) -> Result<(), Error> {
+        let (registry, queue): (&Registry, &Arc<Queue>) = self.parts();
+        let waiter: Waiter = self.start_waiting()?;
+        Caller::waiting(registry).wait(&queue.node, Some(queue));
+        self.collect(waiter)
+    }
+
+    /// As [`wait`](Self::wait), but for at most `limit`, and it runs no jobs. A timeout cancels nothing.
+    ///
+    /// # Errors
+    ///
+    /// As `wait`, or [`ErrorKind::Timeout`] with the failures so far, which the next wait gets as well.
+    pub fn wait_timeout(&self, limit: Duration) -> Result<(), Error> {
+        let (registry, queue): (&Registry, &Arc<Queue>) = self.parts();
+        let waiter: Waiter = self.start_waiting()?;
+        if registry.lot.wait_timeout(&queue.node, limit) {
+            return self.collect(waiter);
+        }
+        let losses: Losses = queue.sink.tally.give_up(waiter);
+        Err(Error::timeout(&self.0, limit, losses))
+    }
+
+    fn start_waiting(&self) -> Result<Waiter, Error> {
+        if current::is_part_of(&self.0.queue.node) {
+            let what: String = format!("{}: a job cannot wait for its own group; give its children a scope", self.0);
+            return Err(Error::new(ErrorKind::SelfJoin, what));
+        }
+        Ok(self.0.queue.sink.tally.start_waiting())
+    }
+
+    fn collect(&self, waiter: Waiter) -> Result<(), Error> {
+        let losses: Losses = self.0.queue.sink.tally.collect(self.0.owner(), waiter);
+        if losses.is_empty() { Ok(()) } else { Err(Error::of_jobs(&self.0, losses)) }
+    }
+
+    /// Drops the jobs that have not started, and any that are submitted before the next wait ends. Running jobs finish.
+    pub fn cancel(&self) {
+        let (registry, queue): (&Registry, &Arc<Queue>) = self.parts();
+        queue.sink.tally.stop();
+        queue.drain(registry);
+    }
+}
+
+/// Queues a job whose room, if the queue has a capacity, is already taken.
+#[inline]
+pub(super) fn enqueue<F, O>(
+    registry: &Registry,
+    queue: &Arc<Queue>,
+    job: F,
+    pass: Option<&Pass<'_>>,
+) -> Result<(), Error>
+where
+    F: FnOnce() -> O + Send + 'static,
+    O: Outcome,
+{
+    let parent: Parent = Parent::current();
+    let job: Job = if parent.is_none() { Job::new(Plain(job)) } else { Job::new(Spanned(parent, Plain(job))) };
+    match queue.push(registry, job, pass) {
+        Ok(_) => Ok(()),
+        Err(job) => Err(queue.sink.refuse(job, registry)),
+    }
+}
+
+impl Shared {
+    fn owner(&self) -> &Owner {
+        self.queue.sink.owner(&self.pool.registry)
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.queue.sink.tally.abandon(self.owner(), "its group was dropped without a wait");
+    }
+}
+
+impl fmt::Display for Shared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(named) = &self.queue.sink.named {
+            write!(f, "{named} of ")?;
+        }
+        write!(f, "{}", self.pool.registry.owner)
+    }
+}
+
+impl fmt::Debug for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Group").field("name", &self.0.owner().name()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,41 @@
+//! What every handle to a pool shares. Workers and queued jobs do not hold it, so its drop means no more can be submitted.
+
+use std::sync::Arc;
+
+use super::sched::{Queue, Registry};
+use super::sink::Sink;
+use super::tally::{Handler, Tally};
+use crate::failure::ErrorKind;
+use crate::supervise::Thread;
+
+pub(super) struct Handle {
+    pub(super) registry: Arc<Registry>,
+    /// For `Pool::submit` and `Pool::spawn`.
+    pub(super) queue: Arc<Queue>,
+    pub(super) handler: Option<Handler>,
+    pub(super) workers: Vec<Thread>,
+}
+
+impl Handle {
+    pub(super) fn new(registry: Arc<Registry>, handler: Option<Handler>) -> Self {
+        let queue: Arc<Queue> = Queue::for_group(&registry, Sink::new(Tally::unwatched(handler.clone())));
+        Self { registry, queue, handler, workers: Vec::new() }
+    }
+
+    pub(super) fn close_and_join(&self) {
+        self.registry.close();
+        for worker in &self.workers {
+            // A worker is always restarted, so no crash ends it. `SelfJoin` is a worker's thread-local dropping the last
+            // handle as that worker exits.
+            if let Err(error) = worker.join() {
+                assert_eq!(error.kind(), ErrorKind::SelfJoin, "{error}");
+            }
+        }
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.registry.close();
+    }
+}

@@ -1,0 +1,128 @@
+//! Parallel loops over a range, and `reduce`.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use super::Pool;
+use super::split::{self, Cut};
+use super::tally::Tally;
+use crate::failure::{Error, ErrorKind, Failure, Outcome, catch, catch_panic};
+use crate::report::Owner;
+use crate::unpoisoned;
+
+impl Pool {
+    /// Calls `job` on chunks that together cover `range` once, and waits for them. The pool chooses their sizes.
+    ///
+    /// ```
+    /// use std::sync::atomic::{AtomicUsize, Ordering};
+    ///
+    /// let sum = AtomicUsize::new(0);
+    /// tenter::Pool::global().parallel_for(0..1000, |chunk| {
+    ///     sum.fetch_add(chunk.sum(), Ordering::Relaxed);
+    /// })?;
+    /// assert_eq!(sum.into_inner(), 499_500);
+    /// # Ok::<(), tenter::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Job`] if any chunk failed; the others have run. [`ErrorKind::Destroyed`].
+    pub fn parallel_for<F, O>(&self, range: Range<usize>, job: F) -> Result<(), Error>
+    where
+        F: Fn(Range<usize>) -> O + Sync,
+        O: Outcome,
+    {
+        self.for_chunks(range, Cut::Chunks, job)
+    }
+
+    /// As [`parallel_for`](Self::parallel_for), with chunks of exactly `size`, but for the last.
+    ///
+    /// Chunks are handed out one at a time, so a size of 1 suits jobs that block or vary widely.
+    ///
+    /// # Errors
+    ///
+    /// As `parallel_for`, or [`ErrorKind::InvalidArgument`] if `size` is 0.
+    pub fn parallel_for_chunked<F, O>(&self, range: Range<usize>, size: usize, job: F) -> Result<(), Error>
+    where
+        F: Fn(Range<usize>) -> O + Sync,
+        O: Outcome,
+    {
+        if size == 0 {
+            let what: String =
+                format!("{} cannot split a loop into chunks of 0; give at least 1", self.registry().owner);
+            return Err(Error::new(ErrorKind::InvalidArgument, what));
+        }
+        self.for_chunks(range, Cut::Exact(size), job)
+    }
+
+    fn for_chunks<O: Outcome>(
+        &self,
+        range: Range<usize>,
+        cut: Cut,
+        job: impl Fn(Range<usize>) -> O + Sync,
+    ) -> Result<(), Error> {
+        let (owner, tally): (&Owner, Tally) = (&self.registry().owner, Tally::new(None, self.fail_fast));
+        split::run(self.registry(), range, cut, &tally, &|chunk| {
+            if let Err(caught) = catch(|| job(chunk).into_result()) {
+                tally.fail(owner, caught);
+            }
+        })?;
+        tally.conclude(owner, ())
+    }
+
+    /// Maps each item and combines the values, from left to right; `identity` gives the result for no items.
+    ///
+    /// `combine` must be associative, and need not be commutative. Each item is one job.
+    ///
+    /// ```
+    /// let total = tenter::Pool::global().reduce(&["1", "2", "3"], || 0, |text| Ok(text.parse::<u32>()?), |a, b| a + b)?;
+    /// assert_eq!(total, 6);
+    /// # Ok::<(), tenter::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Job`] if any item failed or `combine` panicked. [`ErrorKind::Destroyed`].
+    pub fn reduce<'a, T, U, I, M, C>(&self, items: &'a [T], identity: I, map: M, combine: C) -> Result<U, Error>
+    where
+        T: Sync,
+        U: Send,
+        I: Fn() -> U + Sync,
+        M: Fn(&'a T) -> Result<U, Failure> + Sync,
+        C: Fn(U, U) -> U + Sync,
+    {
+        let (owner, tally): (&Owner, Tally) = (&self.registry().owner, Tally::new(None, self.fail_fast));
+        let fold = |so_far: Option<U>, next: U| -> Option<U> {
+            let Some(so_far) = so_far else { return Some(next) };
+            catch_panic(|| combine(so_far, next)).map_err(|caught| tally.fail(owner, caught)).ok()
+        };
+        let partials: Mutex<Vec<(usize, U)>> = Mutex::new(Vec::new());
+        split::run(self.registry(), 0..items.len(), Cut::Items, &tally, &|chunk| {
+            let start: usize = chunk.start;
+            let partial: Option<U> = values(&items[chunk], &map, owner, &tally).flatten().fold(None, fold);
+            unpoisoned(partials.lock()).extend(partial.map(|partial| (start, partial)));
+        })?;
+        let mut partials: Vec<(usize, U)> = unpoisoned(partials.into_inner());
+        partials.sort_unstable_by_key(|&(start, _)| start);
+        let total: Option<U> = partials.into_iter().map(|(_, partial)| partial).fold(None, fold);
+        Ok(tally.conclude(owner, total)?.unwrap_or_else(identity))
+    }
+}
+
+/// Runs one job for each item, and gives its value, or `None` if it failed. Ends early if the loop has failed fast.
+#[inline]
+pub(super) fn values<'a, T, U>(
+    items: &'a [T],
+    job: &impl Fn(&'a T) -> Result<U, Failure>,
+    owner: &Owner,
+    tally: &Tally,
+) -> impl Iterator<Item = Option<U>> {
+    let may_stop: bool = tally.fail_fast;
+    items.iter().enumerate().map_while(move |(done, item)| {
+        if may_stop && tally.is_stopped() {
+            tally.cancelled(items.len() - done);
+            return None;
+        }
+        Some(catch(|| job(item)).map_err(|caught| tally.fail(owner, caught)).ok())
+    })
+}

@@ -1,0 +1,174 @@
+//! Where idle threads find work: one shard for each seat, and one for threads without a seat.
+//!
+//! B1: whatever is posted holds one of its node's count, so it is alive under the shard's lock.
+//! B2: a [`Claim`] holds another, taken under that lock. A join's half is taken off the board and passes its own on.
+//! A lane's lock may be held while a shard's is taken, never the reverse.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crossbeam_utils::CachePadded;
+
+use super::offer::Posted;
+use super::ring::{Place, Ring};
+use super::spin::{Guard, SpinLock};
+use super::sync::AtomicUsize;
+use super::{Node, Queue, Seat};
+
+/// How many of a shard's lanes a waiter looks through for work below its own. It finds its own queue directly.
+const LANES_SEARCHED: usize = 8;
+
+pub(super) struct Board(Box<[CachePadded<Shard>]>);
+
+struct Shard {
+    posts: SpinLock<Posts>,
+    /// The number of posts, and of join halves among them. Written under the lock and read without it.
+    len: AtomicUsize,
+    halves: AtomicUsize,
+}
+
+struct Posts {
+    offers: VecDeque<Posted>,
+    lanes: Ring<Arc<Queue>>,
+    /// Offers and lanes take turns.
+    lanes_first: bool,
+}
+
+/// Work that this thread must now run. `shard` is where it was posted, which for a queue also names the lane.
+#[must_use]
+pub(super) struct Claim {
+    pub(super) source: Source,
+    pub(super) shard: usize,
+}
+
+pub(super) enum Source {
+    Queue(Arc<Queue>),
+    Offer(Posted),
+}
+
+impl Claim {
+    /// Calls `found` before running anything, but after taking off the board what this thread has emptied.
+    pub(super) fn run(self, seat: Seat<'_>, found: &mut dyn FnMut()) {
+        match self.source {
+            Source::Queue(queue) => queue.serve(seat, self.shard, found),
+            Source::Offer(offer) => offer.serve(seat, self.shard, found),
+        }
+    }
+}
+
+impl Shard {
+    #[inline]
+    fn change<R>(&self, change: impl FnOnce(&mut Posts) -> R) -> R {
+        let mut posts: Guard<'_, Posts> = self.posts.lock();
+        let result: R = change(&mut posts);
+        self.len.store(posts.offers.len() + posts.lanes.len(), Relaxed);
+        result
+    }
+
+    #[inline]
+    fn count_half(&self, offer: &Posted, step: isize) {
+        if offer.is_exclusive() {
+            self.halves.store(self.halves.load(Relaxed).wrapping_add_signed(step), Relaxed);
+        }
+    }
+
+    /// B2. A loop stays posted for others to join, behind the other offers.
+    fn claim_offer(&self, posts: &mut Posts, at: usize) -> Option<Source> {
+        let offer: Posted = posts.offers.remove(at)?;
+        self.count_half(&offer, -1);
+        if let Some(share) = offer.share() {
+            posts.offers.push_back(share);
+        }
+        Some(Source::Offer(offer))
+    }
+}
+
+/// B2.
+fn claim_queue(queue: &Arc<Queue>) -> Source {
+    queue.node.hold();
+    Source::Queue(Arc::clone(queue))
+}
+
+impl Board {
+    pub(super) fn new(shards: usize) -> Self {
+        let shard = |_| -> CachePadded<Shard> {
+            let posts: Posts = Posts { offers: VecDeque::new(), lanes: Ring::new(), lanes_first: false };
+            Shard { posts: SpinLock::new(posts), len: AtomicUsize::new(0), halves: AtomicUsize::new(0) }.into()
+        };
+        Self((0..shards).map(shard).collect())
+    }
+
+    pub(super) fn halves(&self, shard: usize) -> &AtomicUsize {
+        &self.0[shard].halves
+    }
+
+    pub(super) fn posts_on(&self, shard: usize) -> usize {
+        self.0[shard].len.load(Relaxed)
+    }
+
+    pub(super) fn has_posts(&self) -> bool {
+        self.0.iter().any(|shard| shard.len.load(Relaxed) != 0)
+    }
+
+    pub(super) fn post_lane(&self, shard: usize, queue: Arc<Queue>) -> Place {
+        self.0[shard].change(|posts| posts.lanes.push(queue))
+    }
+
+    pub(super) fn remove_lane(&self, shard: usize, place: Place) {
+        self.0[shard].change(|posts| posts.lanes.remove(place));
+    }
+
+    #[inline]
+    pub(super) fn post_offer(&self, shard: usize, offer: Posted) {
+        let shard: &Shard = &self.0[shard];
+        shard.change(|posts| {
+            shard.count_half(&offer, 1);
+            posts.offers.push_back(offer);
+        });
+    }
+
+    /// Takes the offer of `node` off the board, and says whether it was there. If so, the caller has its count.
+    #[inline]
+    pub(super) fn withdraw(&self, shard: usize, node: &Node) -> bool {
+        let shard: &Shard = &self.0[shard];
+        shard.change(|posts| {
+            let is_it = |offer: &Posted| -> bool { std::ptr::eq(offer.node(), node) };
+            let found: Option<Posted> = match posts.offers.back() {
+                Some(newest) if is_it(newest) => posts.offers.pop_back(),
+                _ => posts.offers.iter().rposition(is_it).and_then(|at| posts.offers.remove(at)),
+            };
+            found.inspect(|offer| shard.count_half(offer, -1)).is_some()
+        })
+    }
+
+    /// Claims whatever has waited longest on the first shard after `last` that has anything.
+    pub(super) fn claim_any(&self, last: usize) -> Option<Claim> {
+        self.search(last, |shard, posts| {
+            posts.lanes_first = !posts.lanes_first;
+            if posts.offers.is_empty() || (posts.lanes_first && posts.lanes.len() != 0) {
+                posts.lanes.take_turn().map(claim_queue)
+            } else {
+                shard.claim_offer(posts, 0)
+            }
+        })
+    }
+
+    /// Claims work that `node` waits for.
+    pub(super) fn claim_below(&self, node: &Node, last: usize) -> Option<Claim> {
+        self.search(last, |shard, posts| match posts.offers.iter().position(|offer| offer.node().descends_from(node)) {
+            Some(at) => shard.claim_offer(posts, at),
+            None => {
+                let mut lanes = posts.lanes.newest_first().take(LANES_SEARCHED);
+                lanes.find(|queue| queue.node.descends_from(node)).map(claim_queue)
+            }
+        })
+    }
+
+    fn search(&self, last: usize, claim: impl Fn(&Shard, &mut Posts) -> Option<Source>) -> Option<Claim> {
+        (last + 1..self.0.len()).chain(0..=last).filter(|&at| self.posts_on(at) != 0).find_map(|at| {
+            let shard: &Shard = &self.0[at];
+            shard.change(|posts| claim(shard, posts)).map(|source| Claim { source, shard: at })
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! What this thread is running, and in which seat.
+//!
+//! Each frame saves the one before it on the stack and restores it on the way out, unwinding included. So every pointer
+//! reachable from `FRAME` is to something that a live call further up this thread's stack has borrowed.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::sync::{AtomicUsize, per_thread};
+use super::{Node, Registry, Seat};
+
+#[derive(Clone, Copy)]
+struct Frame {
+    node: *const Node,
+    /// The pool of the innermost seat, or null.
+    registry: *const Registry,
+    seat: usize,
+    /// That seat's count of join halves on offer, or null.
+    halves: *const AtomicUsize,
+    outer: *const Frame,
+}
+
+const OUTSIDE: Frame =
+    Frame { node: ptr::null(), registry: ptr::null(), seat: 0, halves: ptr::null(), outer: ptr::null() };
+
+per_thread! {
+    static FRAME: Cell<Frame> = Cell::new(OUTSIDE);
+}
+
+#[inline(always)]
+fn top() -> Frame {
+    FRAME.with(Cell::get)
+}
+
+/// This thread's frames, innermost first.
+fn frames() -> impl Iterator<Item = Frame> {
+    // SAFETY: `outer` is null or a frame saved by a live call of `with_frame`.
+    std::iter::successors(Some(top()), |frame| unsafe { frame.outer.as_ref().copied() })
+}
+
+#[inline]
+fn with_frame<R>(seat: Option<Seat<'_>>, node: &Node, run: impl FnOnce() -> R) -> R {
+    struct Restore(Frame);
+    impl Drop for Restore {
+        #[inline]
+        fn drop(&mut self) {
+            FRAME.with(|frame| frame.set(self.0));
+        }
+    }
+    let saved: Restore = Restore(top());
+    let mut frame: Frame = Frame { node, outer: &saved.0, ..saved.0 };
+    if let Some(Seat { registry, index }) = seat {
+        frame = Frame { registry, seat: index, halves: registry.board.halves(index), ..frame };
+    }
+    FRAME.with(|current| current.set(frame));
+    run()
+}
+
+/// Runs work that belongs to `node`, in `seat`.
+#[inline]
+pub(crate) fn enter<R>(seat: Seat<'_>, node: &Node, run: impl FnOnce() -> R) -> R {
+    with_frame(Some(seat), node, run)
+}
+
+/// Runs work that belongs to `node` but is no job, and needs no seat.
+pub(super) fn enter_unseated<R>(node: &Node, run: impl FnOnce() -> R) -> R {
+    with_frame(None, node, run)
+}
+
+/// Runs code that is inside the pool but has no node of its own, such as a scope's body. `None` keeps the seat as it is.
+#[inline]
+pub(crate) fn nest<R>(registry: &Registry, seat: Option<Seat<'_>>, run: impl FnOnce() -> R) -> R {
+    // SAFETY: the count is never raised, and the node does not outlive this call.
+    let node: Node = unsafe { Node::below_current(registry, 0) };
+    with_frame(seat, &node, run)
+}
+
+#[inline]
+pub(super) fn node() -> *const Node {
+    top().node
+}
+
+/// Calls `visit` with the seat of the innermost running job.
+#[inline]
+pub(crate) fn with_seat<R>(visit: impl FnOnce(Option<Seat<'_>>) -> R) -> R {
+    let frame: Frame = top();
+    // SAFETY: null, or borrowed by a live `with_frame`, which outlasts `visit`.
+    visit(unsafe { frame.registry.as_ref() }.map(|registry| Seat { registry, index: frame.seat }))
+}
+
+/// The seat that this thread holds in `registry`, even if it has since taken one in another pool.
+#[inline]
+pub(crate) fn seat_in(registry: &Registry) -> Option<usize> {
+    frames().find(|frame| ptr::eq(frame.registry, registry)).map(|frame| frame.seat)
+}
+
+/// How many join halves the current seat has on offer; zero without a seat.
+#[inline(always)]
+pub(crate) fn halves_on_offer() -> usize {
+    // SAFETY: null, or part of a registry that a live `with_frame` has borrowed.
+    unsafe { top().halves.as_ref() }.map_or(0, |halves| halves.load(Relaxed))
+}
+
+/// Whether this thread is a worker, or is in any pool's job or scope.
+pub(crate) fn is_inside_any() -> bool {
+    !node().is_null()
+}
+
+/// Whether the work that this thread is running is part of `registry`'s, so that `destroy` waits for it.
+pub(crate) fn is_inside(registry: &Registry) -> bool {
+    any_waiting_node(|node| node.belongs_to(registry))
+}
+
+/// Whether `node` cannot finish before this thread's running work does.
+pub(crate) fn is_part_of(node: &Node) -> bool {
+    any_waiting_node(|waiting| ptr::eq(waiting, node))
+}
+
+/// Searches the nodes that wait for the running work: those on this thread's stack, and their ancestors on others.
+fn any_waiting_node(matches: impl Fn(&Node) -> bool) -> bool {
+    frames().any(|frame| {
+        // SAFETY: both are null, or borrowed by a live `with_frame`.
+        let (node, outer): (Option<&Node>, Option<&Frame>) = unsafe { (frame.node.as_ref(), frame.outer.as_ref()) };
+        // The outer frame's node has its own turn, and stopping there keeps the search linear.
+        let next: *const Node = outer.map_or(ptr::null(), |outer| outer.node);
+        node.is_some_and(|node| node.lineage().take_while(|&node| !ptr::eq(node, next)).any(&matches))
+    })
+}

@@ -1,0 +1,70 @@
+//! Which workers are searching and which are asleep. `registry` has the protocol that decides when to wake one.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crossbeam_utils::CachePadded;
+
+use super::lot::Parker;
+use super::sync::{AtomicUsize, Mutex, MutexGuard};
+use crate::unpoisoned;
+
+const SEARCHING: usize = 1;
+const ASLEEP: usize = 1 << 16;
+
+pub(super) struct Idle {
+    /// Both counts in one word, so that a worker moves from one to the other in one step.
+    counts: CachePadded<AtomicUsize>,
+    /// The last to fall asleep is the first to be woken, as its cache is the warmest. `None` once the pool has ended.
+    sleepers: Mutex<Option<Vec<Arc<Parker>>>>,
+}
+
+impl Idle {
+    pub(super) fn new() -> Self {
+        Self { counts: CachePadded::new(AtomicUsize::new(0)), sleepers: Mutex::new(Some(Vec::new())) }
+    }
+
+    /// Whether some worker sleeps and none searches.
+    #[inline]
+    pub(super) fn is_unwatched(&self) -> bool {
+        let counts: usize = self.counts.load(Relaxed);
+        counts != 0 && counts.is_multiple_of(ASLEEP)
+    }
+
+    pub(super) fn start_searching(&self) {
+        self.counts.fetch_add(SEARCHING, Relaxed);
+    }
+
+    /// Says whether this was the last searcher.
+    pub(super) fn stop_searching(&self) -> bool {
+        self.counts.fetch_sub(SEARCHING, Relaxed) % ASLEEP == SEARCHING
+    }
+
+    /// Turns a searcher into a sleeper, which must then park. False if the pool has ended.
+    pub(super) fn lie_down(&self, parker: &Arc<Parker>) -> bool {
+        let mut sleepers: MutexGuard<'_, Option<Vec<Arc<Parker>>>> = unpoisoned(self.sleepers.lock());
+        let Some(sleepers) = sleepers.as_mut() else { return false };
+        sleepers.push(Arc::clone(parker));
+        self.counts.fetch_add(ASLEEP - SEARCHING, Relaxed);
+        true
+    }
+
+    /// Turns one sleeper into a searcher, or two, unless a searcher has appeared meanwhile.
+    #[cold]
+    pub(super) fn wake(&self, two: bool) {
+        let mut sleepers: MutexGuard<'_, Option<Vec<Arc<Parker>>>> = unpoisoned(self.sleepers.lock());
+        let Some(list) = sleepers.as_mut().filter(|_| self.is_unwatched()) else { return };
+        let woken: [Option<Arc<Parker>>; 2] = [list.pop(), list.pop_if(|_| two)];
+        self.counts.fetch_sub(woken.iter().flatten().count() * (ASLEEP - SEARCHING), Relaxed);
+        drop(sleepers);
+        woken.iter().flatten().for_each(|parker| parker.unpark());
+    }
+
+    /// Wakes every sleeper, and lets none lie down again.
+    #[cold]
+    pub(super) fn end(&self) {
+        let woken: Vec<Arc<Parker>> = unpoisoned(self.sleepers.lock()).take().unwrap_or_default();
+        self.counts.fetch_sub(woken.len() * (ASLEEP - SEARCHING), Relaxed);
+        woken.iter().for_each(|parker| parker.unpark());
+    }
+}

@@ -1,0 +1,101 @@
+//! A queued job in 48 bytes, with no allocation for a closure of up to five words.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::mem::{ManuallyDrop, MaybeUninit};
+
+use super::{Seat, Sink};
+
+type Space = MaybeUninit<[usize; 5]>;
+
+/// What a queue holds.
+pub(crate) trait Work: Send + Sized {
+    /// Runs the job and reports its failure to `sink`. It must not unwind.
+    fn run(self, seat: Seat<'_>, sink: &Sink);
+
+    /// Whether its waiter has run it directly, so that it can leave the queue unseen. This runs no user code.
+    fn is_spent(&self) -> bool {
+        false
+    }
+}
+
+impl<W: Work> Work for Box<W> {
+    fn run(self, seat: Seat<'_>, sink: &Sink) {
+        W::run(*self, seat, sink);
+    }
+
+    fn is_spent(&self) -> bool {
+        W::is_spent(self)
+    }
+}
+
+/// Invariant: `space` holds one value of the `Work` type that `table` was made for. So a job is `Send`.
+pub(crate) struct Job {
+    table: &'static Table,
+    space: Space,
+    not_sync: PhantomData<std::cell::Cell<()>>,
+}
+
+struct Table {
+    run: unsafe fn(*mut Space, Seat<'_>, &Sink),
+    is_spent: unsafe fn(*const Space) -> bool,
+    drop: unsafe fn(*mut Space),
+}
+
+impl Job {
+    #[inline]
+    pub(crate) fn new<W: Work + 'static>(work: W) -> Self {
+        // SAFETY: `W` borrows nothing.
+        unsafe { Self::borrowing(work) }
+    }
+
+    /// # Safety
+    ///
+    /// The job must be run or dropped before anything that `work` borrows goes away.
+    #[inline]
+    pub(crate) unsafe fn borrowing<W: Work>(work: W) -> Self {
+        if fits::<W>() { Self::inline(work) } else { Self::inline(Box::new(work)) }
+    }
+
+    #[inline]
+    fn inline<W: Work>(work: W) -> Self {
+        assert!(fits::<W>());
+        let table: &'static Table = &const {
+            Table {
+                // SAFETY: the invariant; `Job::run` gives the value up.
+                run: |space, seat, sink| unsafe { space.cast::<W>().read() }.run(seat, sink),
+                // SAFETY: the invariant.
+                is_spent: |space| unsafe { &*space.cast::<W>() }.is_spent(),
+                // SAFETY: the invariant; `Job::drop` gives the value up.
+                drop: |space| unsafe { space.cast::<W>().drop_in_place() },
+            }
+        };
+        let mut space: Space = Space::uninit();
+        // SAFETY: size and alignment are asserted above.
+        unsafe { space.as_mut_ptr().cast::<W>().write(work) };
+        Self { table, space, not_sync: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn run(self, seat: Seat<'_>, sink: &Sink) {
+        let mut job: ManuallyDrop<Self> = ManuallyDrop::new(self);
+        // SAFETY: the table is this space's own, and `ManuallyDrop` prevents a second use even on a panic.
+        unsafe { (job.table.run)(&mut job.space, seat, sink) }
+    }
+
+    pub(super) fn is_spent(&self) -> bool {
+        // SAFETY: the table is this space's own.
+        unsafe { (self.table.is_spent)(&self.space) }
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        // SAFETY: the table is this space's own, and `run` never lets a job come here.
+        unsafe { (self.table.drop)(&mut self.space) }
+    }
+}
+
+const fn fits<W>() -> bool {
+    size_of::<W>() <= size_of::<Space>() && align_of::<W>() <= align_of::<Space>()
+}

@@ -1,0 +1,128 @@
+//! Where threads and futures wait for nodes. It is apart from them, so that waking never touches a freed node.
+//!
+//! L1: a waiter enlists and flags the node under the lock, and only then looks at the node for the last time.
+//! L2: the release that finds the flag takes the lock, so it finds the waiter too.
+//! A wake may be for an earlier node at the same address, so every waiter looks again.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::time::{Duration, Instant};
+
+use super::node::{DOZING, Node, PARKED};
+use super::sync::{Condvar, Mutex, MutexGuard};
+use crate::report::Owner;
+use crate::unpoisoned;
+
+/// Blocks one thread. It leaves the thread's own `park` token to the user.
+pub(super) struct Parker {
+    woken: Mutex<bool>,
+    signal: Condvar,
+}
+
+impl Parker {
+    pub(super) fn new() -> Arc<Self> {
+        Arc::new(Self { woken: Mutex::new(false), signal: Condvar::new() })
+    }
+
+    pub(super) fn park(&self) {
+        let mut woken: MutexGuard<'_, bool> = unpoisoned(self.woken.lock());
+        while !std::mem::take(&mut *woken) {
+            woken = unpoisoned(self.signal.wait(woken));
+        }
+    }
+
+    /// May return early.
+    fn park_timeout(&self, limit: Duration) {
+        let woken: MutexGuard<'_, bool> = unpoisoned(self.woken.lock());
+        if !*woken {
+            drop(unpoisoned(self.signal.wait_timeout(woken, limit)));
+        }
+    }
+
+    pub(super) fn unpark(&self) {
+        *unpoisoned(self.woken.lock()) = true;
+        self.signal.notify_one();
+    }
+}
+
+impl Wake for Parker {
+    fn wake(self: Arc<Self>) {
+        self.unpark();
+    }
+}
+
+/// A waiter's place in the lot, to be given back to [`Lot::delist`].
+#[must_use]
+pub(crate) struct Enlisted(u64);
+
+pub(crate) struct Lot {
+    waiters: Mutex<Waiters>,
+    owner: Arc<Owner>,
+}
+
+#[derive(Default)]
+struct Waiters {
+    by_node: BTreeMap<(usize, u64), Waker>,
+    enlisted: u64,
+}
+
+fn of_node(key: usize) -> RangeInclusive<(usize, u64)> {
+    (key, 0)..=(key, u64::MAX)
+}
+
+impl Lot {
+    pub(super) fn new(owner: Arc<Owner>) -> Self {
+        Self { waiters: Mutex::new(Waiters::default()), owner }
+    }
+
+    /// The waker is woken once: when the node is done, or for a dozer also when there is new work below it.
+    pub(crate) fn enlist(&self, node: &Node, waker: Waker, dozing: bool) -> Enlisted {
+        let mut waiters: MutexGuard<'_, Waiters> = unpoisoned(self.waiters.lock());
+        waiters.enlisted += 1;
+        let number: u64 = waiters.enlisted;
+        waiters.by_node.insert((node.key(), number), waker);
+        node.set_flags(if dozing { PARKED | DOZING } else { PARKED }); // L1
+        Enlisted(number)
+    }
+
+    pub(crate) fn delist(&self, node: &Node, enlisted: Enlisted) {
+        let mut waiters: MutexGuard<'_, Waiters> = unpoisoned(self.waiters.lock());
+        let waker: Option<Waker> = waiters.by_node.remove(&(node.key(), enlisted.0));
+        if waiters.by_node.range(of_node(node.key())).next().is_none() {
+            node.clear_flags(PARKED | DOZING);
+        }
+        drop(waiters);
+        self.owner.discard(waker);
+    }
+
+    #[cold]
+    pub(super) fn wake(&self, key: usize) {
+        let mut waiters: MutexGuard<'_, Waiters> = unpoisoned(self.waiters.lock()); // L2
+        let keys: Vec<(usize, u64)> = waiters.by_node.range(of_node(key)).map(|(key, _)| *key).collect();
+        let woken: Vec<Waker> = keys.iter().filter_map(|key| waiters.by_node.remove(key)).collect();
+        drop(waiters);
+        for waker in woken {
+            self.owner.guard("a future's waker", || waker.wake());
+        }
+    }
+
+    /// Waits without running any job, and says whether the node is done.
+    pub(crate) fn wait_timeout(&self, node: &Node, limit: Duration) -> bool {
+        let started: Instant = Instant::now();
+        while !node.is_done() {
+            let left: Duration = limit.saturating_sub(started.elapsed());
+            if left.is_zero() {
+                return false;
+            }
+            let parker: Arc<Parker> = Parker::new();
+            let enlisted: Enlisted = self.enlist(node, Arc::clone(&parker).into(), false);
+            if !node.is_done() {
+                parker.park_timeout(left);
+            }
+            self.delist(node, enlisted);
+        }
+        true
+    }
+}

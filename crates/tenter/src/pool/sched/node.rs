@@ -1,0 +1,117 @@
+//! What is unfinished, and who waits for it.
+//!
+//! Every queue, offer and task has a node. Scopes, loops and joins point at the node of the work that opened them, and
+//! will wait for them. So whoever waits for a node waits for all its descendants too, and may run them.
+//!
+//! N1: the count holds one for each thing that is posted and one for each thread that is working on it.
+//! N2: the release that reaches zero publishes all the work, and touches the node no more: its owner may free it.
+//! N3: a node's ancestors outlive its count, so they may be read by anyone who knows that count to be above zero, and by
+//!     the node's owner.
+#![allow(unsafe_code)]
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+
+use super::Registry;
+use super::sync::AtomicUsize;
+
+/// Someone is enlisted in the lot for this node.
+pub(super) const PARKED: usize = 1;
+/// One of them has a seat, and wants to hear of new work below this node.
+pub(super) const DOZING: usize = 2;
+const ONE: usize = 4;
+
+pub(crate) struct Node {
+    state: AtomicUsize,
+    parent: *const Node,
+    pool: usize,
+}
+
+// SAFETY: `parent` is only read, as a shared reference to another `Node`, and N3 keeps that alive on any thread.
+unsafe impl Send for Node {}
+// SAFETY: as for `Send`; the state is atomic.
+unsafe impl Sync for Node {}
+
+impl Node {
+    /// A node that no other work is known to wait for.
+    pub(crate) fn root(registry: &Registry, count: usize) -> Self {
+        Self { state: AtomicUsize::new(count * ONE), parent: std::ptr::null(), pool: registry.id() }
+    }
+
+    /// A node below the work that this thread is running.
+    ///
+    /// # Safety
+    ///
+    /// The caller must see the count reach zero for good before it returns or unwinds, and must not read the ancestors
+    /// after that (N3).
+    #[inline]
+    pub(crate) unsafe fn below_current(registry: &Registry, count: usize) -> Self {
+        Self { state: AtomicUsize::new(count * ONE), parent: super::current::node(), pool: registry.id() }
+    }
+
+    /// This node, then its ancestors.
+    pub(super) fn lineage(&self) -> impl Iterator<Item = &Node> {
+        // SAFETY: N3, which the caller of `below_current` upholds; this is asked only of posted or running work.
+        std::iter::successors(Some(self), |node| unsafe { node.parent.as_ref() })
+    }
+
+    pub(super) fn descends_from(&self, ancestor: &Node) -> bool {
+        self.lineage().any(|node| std::ptr::eq(node, ancestor))
+    }
+
+    pub(super) fn belongs_to(&self, registry: &Registry) -> bool {
+        self.pool == registry.id()
+    }
+
+    /// What the lot knows this node by.
+    pub(super) fn key(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    #[inline]
+    pub(crate) fn is_done(&self) -> bool {
+        self.state.load(Acquire) < ONE // N2
+    }
+
+    /// Adds one to the count, and says whether it was zero.
+    pub(super) fn hold(&self) -> bool {
+        self.state.fetch_add(ONE, Relaxed) < ONE
+    }
+
+    /// Adds one to the count, unless it is zero.
+    pub(super) fn try_hold(&self) -> bool {
+        self.state.fetch_update(Relaxed, Relaxed, |state| (state >= ONE).then_some(state + ONE)).is_ok()
+    }
+
+    /// Takes one from the count. If it was the last, wakes the waiters and returns true.
+    pub(crate) fn release(&self, registry: &Registry) -> bool {
+        // SAFETY: the borrow keeps the node alive.
+        unsafe { Self::release_raw(self, registry) }
+    }
+
+    /// As [`release`](Self::release), for a node whose owner frees it as soon as it is done.
+    ///
+    /// # Safety
+    ///
+    /// The node must be alive until the count is taken. It is a pointer because it need not be alive any longer.
+    pub(super) unsafe fn release_raw(node: *const Self, registry: &Registry) -> bool {
+        // SAFETY: alive until this very operation; only its address is used after it.
+        let before: usize = unsafe { (*node).state.fetch_sub(ONE, AcqRel) }; // N2
+        let last: bool = before < 2 * ONE;
+        if last && before & PARKED != 0 {
+            registry.lot.wake(node.addr());
+        }
+        last
+    }
+
+    pub(super) fn set_flags(&self, flags: usize) {
+        self.state.fetch_or(flags, Relaxed);
+    }
+
+    pub(super) fn clear_flags(&self, flags: usize) {
+        self.state.fetch_and(!flags, Relaxed);
+    }
+
+    pub(super) fn has_dozer(&self) -> bool {
+        self.state.load(Relaxed) & DOZING != 0
+    }
+}

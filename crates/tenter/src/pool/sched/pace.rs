@@ -1,0 +1,93 @@
+//! The scheduler's sense of time: how long to spin, and how long to stay with one source of work.
+//!
+//! Nothing here bears on correctness.
+
+use std::time::{Duration, Instant};
+
+use super::sync::{MODEL, yield_now};
+
+/// About what it costs to wake a thread, so spinning first at most doubles the cost of a wait.
+const SPIN: Duration = Duration::from_micros(40);
+/// Past this, a spinner offers its core between looks, in case the thread it waits for needs it.
+const SPIN_POLITELY: Duration = Duration::from_micros(10);
+const SLICE: Duration = Duration::from_micros(250);
+/// Moving work to another core costs about half of this.
+const BRIEF: Duration = Duration::from_micros(2);
+const SHORTEST_GAP: Duration = Duration::from_nanos(250);
+const LONGEST_GAP: Duration = Duration::from_micros(16);
+
+/// A bounded spell of looking again and again, before sleeping.
+#[derive(Default)]
+pub(super) struct Spin {
+    started: Option<Instant>,
+}
+
+impl Spin {
+    /// Lets a moment pass, and at least `gap`. False when it is time to sleep instead.
+    pub(super) fn pause(&mut self, gap: Gap) -> bool {
+        if MODEL {
+            return false;
+        }
+        let now: Instant = Instant::now();
+        let spun: Duration = now - *self.started.get_or_insert(now);
+        if spun > SPIN {
+            return false;
+        }
+        if spun + gap.0 > SPIN_POLITELY {
+            yield_now();
+        }
+        std::hint::spin_loop();
+        while !gap.0.is_zero() && now.elapsed() < gap.0 {
+            std::hint::spin_loop();
+        }
+        true
+    }
+}
+
+/// How long an idle worker leaves the board alone between looks.
+///
+/// A worker that pounces on every tiny job slows the thread that makes them, by pulling its cache lines away. So brief
+/// visits widen the gap, which lets that thread finish small loops alone and lets submitted jobs gather into batches.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Gap(Duration);
+
+impl Gap {
+    /// Learns from a visit, and says whether it was brief.
+    pub(super) fn after_visit(&mut self, lasted: Duration) -> bool {
+        let brief: bool = lasted < BRIEF.max(self.0 / 2) && !MODEL;
+        self.0 = match brief {
+            true => (self.0 * 2).clamp(SHORTEST_GAP, LONGEST_GAP),
+            false if self.0 > SHORTEST_GAP && lasted < SLICE => self.0 / 2,
+            false => Duration::ZERO,
+        };
+        brief
+    }
+}
+
+/// A turn with one source of work, after which a thread looks at the others, so that none starves.
+pub(crate) struct Slice {
+    started: Instant,
+    lasted: Duration,
+    jobs: u32,
+}
+
+impl Slice {
+    pub(crate) fn start() -> Self {
+        Self { started: Instant::now(), lasted: Duration::ZERO, jobs: 0 }
+    }
+
+    /// Counts a finished job. The clock is read after 1, 2, 4, 8 and 16 jobs, and then after every 32nd.
+    #[inline]
+    pub(crate) fn is_over_after_job(&mut self) -> bool {
+        self.jobs = self.jobs.wrapping_add(1);
+        if !MODEL && (self.jobs.is_multiple_of(32) || self.jobs.is_power_of_two()) {
+            self.lasted = self.started.elapsed();
+        }
+        self.lasted > SLICE
+    }
+
+    /// As of the last reading of the clock.
+    pub(crate) fn lasted(&self) -> Duration {
+        self.lasted
+    }
+}

@@ -1,0 +1,230 @@
+//! The jobs of one group or scope: a lane for each seat, and one for threads without a seat.
+//!
+//! Q1: a lane that has jobs is live: posted on the board, and holding one of the node's count. It goes live and dead
+//!     under its own lock. So the count changes with lanes and visits, never with each job.
+//! Q2: only a visitor, which holds a count of its own, takes jobs out. It leaves no lane live that it emptied.
+//! Q3: a thief puts what it took in its own lane before it runs any of it, so a job that blocks strands none.
+//! Q4: a group's queue holds the pool's gate while its count is above zero. A scope's caller holds it instead.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use super::backlog::{Backlog, Block};
+use super::board::{Claim, Source};
+use super::registry::Pass;
+use super::ring::Place;
+use super::spin::{Guard, SpinLock};
+use super::sync::{AtomicBool, MODEL};
+use super::{Job, Node, Registry, Seat, Slice, current};
+pub(crate) use crate::pool::sink::Sink;
+
+pub(crate) struct Queue {
+    pub(crate) node: Node,
+    pub(crate) sink: Sink,
+    /// Made on first use, so a small scope on a large pool stays small.
+    lanes: Box<[OnceLock<Box<Lane>>]>,
+    /// In a scope, the jobs that a job submits run newest first, which keeps a recursion's backlog short.
+    is_scope: bool,
+}
+
+struct Lane {
+    state: SpinLock<LaneState>,
+    /// Whether `place` is set, for readers without the lock.
+    live: AtomicBool,
+    /// Keeps the next lane off this one's cache lines, without the cost of an aligned allocation.
+    _padding: std::mem::MaybeUninit<[u8; 128]>,
+}
+
+#[derive(Default)]
+struct LaneState {
+    jobs: Backlog,
+    place: Option<Place>,
+}
+
+impl Queue {
+    pub(crate) fn for_group(registry: &Registry, sink: Sink) -> Arc<Self> {
+        Self::new(registry, Node::root(registry, 0), sink, false)
+    }
+
+    pub(crate) fn for_scope(registry: &Registry, node: Node, sink: Sink) -> Arc<Self> {
+        Self::new(registry, node, sink, true)
+    }
+
+    fn new(registry: &Registry, node: Node, sink: Sink, is_scope: bool) -> Arc<Self> {
+        let queue: Self = Self { node, sink, lanes: (0..=registry.size).map(|_| OnceLock::new()).collect(), is_scope };
+        if MODEL {
+            // loom cannot see through a `OnceLock`.
+            (0..=registry.size).for_each(|index| _ = queue.lane(index));
+        }
+        Arc::new(queue)
+    }
+
+    #[inline]
+    fn lane(&self, index: usize) -> &Lane {
+        self.lanes[index].get_or_init(|| {
+            let state: SpinLock<LaneState> = SpinLock::new(LaneState::default());
+            Box::new(Lane { state, live: AtomicBool::new(false), _padding: std::mem::MaybeUninit::uninit() })
+        })
+    }
+
+    /// Queues a job and returns its lane, or gives the job back if the pool is destroyed. A scope's queue, and a caller
+    /// with a `pass`, are never refused.
+    #[inline]
+    pub(crate) fn push(self: &Arc<Self>, registry: &Registry, job: Job, pass: Option<&Pass<'_>>) -> Result<usize, Job> {
+        if registry.refuses() && !self.is_scope && pass.is_none() {
+            return Err(job);
+        }
+        let index: usize = current::seat_in(registry).unwrap_or(registry.size);
+        if self.sink.is_stopped() {
+            self.sink.cancel(job, registry);
+            return Ok(index);
+        }
+        let nested: bool = self.is_scope && std::ptr::eq(current::node(), &self.node);
+        let mut state: Guard<'_, LaneState> = self.lane(index).state.lock();
+        if state.place.is_none() {
+            return self.push_first(registry, index, state, job, nested, pass).map(|()| index);
+        }
+        state.jobs.push(job, nested);
+        Ok(index)
+    }
+
+    #[inline(never)]
+    fn push_first(
+        self: &Arc<Self>,
+        registry: &Registry,
+        index: usize,
+        mut state: Guard<'_, LaneState>,
+        job: Job,
+        nested: bool,
+        pass: Option<&Pass<'_>>,
+    ) -> Result<(), Job> {
+        if self.is_scope {
+            self.node.hold();
+        } else if !self.node.try_hold() {
+            let Some(own) = pass.map(|_| registry.pass()).or_else(|| registry.admit()) else { return Err(job) };
+            if self.node.hold() {
+                std::mem::forget(own); // Q4; `release` gives it back
+            }
+        }
+        state.jobs.push(job, nested);
+        self.go_live(registry, index, state);
+        Ok(())
+    }
+
+    /// Q1. The caller has added the lane's count.
+    fn go_live(self: &Arc<Self>, registry: &Registry, index: usize, mut state: Guard<'_, LaneState>) {
+        state.place = Some(registry.board.post_lane(index, Arc::clone(self)));
+        self.lane(index).live.store(true, Relaxed);
+        drop(state);
+        registry.announce(&self.node);
+    }
+
+    /// Takes jobs out of a lane, and takes the lane off the board if that empties it (Q2).
+    fn take_from<R>(&self, registry: &Registry, index: usize, take: impl FnOnce(&mut Backlog) -> R) -> (R, bool) {
+        let lane: &Lane = self.lane(index);
+        let mut state: Guard<'_, LaneState> = lane.state.lock();
+        let taken: R = take(&mut state.jobs);
+        let more_left: bool = !state.jobs.is_empty();
+        if let Some(place) = state.place.take_if(|_| !more_left) {
+            lane.live.store(false, Relaxed);
+            registry.board.remove_lane(index, place);
+            self.node.release(registry);
+        }
+        (taken, more_left)
+    }
+
+    /// Ends a visit.
+    fn release(&self, registry: &Registry) {
+        if self.node.release(registry) && !self.is_scope {
+            registry.leave(); // Q4
+        }
+    }
+
+    fn is_live(&self, index: usize) -> bool {
+        self.lanes[index].get().is_some_and(|lane| lane.live.load(Relaxed))
+    }
+
+    /// The first live lane after `last`.
+    pub(super) fn live_lane(&self, last: usize) -> Option<usize> {
+        (last + 1..self.lanes.len()).chain(0..=last).find(|&index| self.is_live(index))
+    }
+
+    /// A visit for this queue's own waiter, which has no need of the board.
+    pub(super) fn claim(self: &Arc<Self>, lane: usize) -> Option<Claim> {
+        self.node.try_hold().then(|| Claim { source: Source::Queue(Arc::clone(self)), shard: lane })
+    }
+
+    /// One visit: runs jobs for a slice of time, from this seat's lane and from `victim`.
+    pub(super) fn serve(self: Arc<Self>, seat: Seat<'_>, victim: usize, found: &mut dyn FnMut()) {
+        let own: &Lane = self.lane(seat.index);
+        current::enter(seat, &self.node, || {
+            let mut slice: Slice = Slice::start();
+            let (mut next, mut more_to_steal): (Option<Job>, bool) = self.first_job(seat, victim);
+            if next.is_some() {
+                found();
+            }
+            while let Some(job) = next {
+                self.sink.start(job, seat);
+                if slice.is_over_after_job() {
+                    break;
+                }
+                next = own.state.lock().jobs.pop();
+                if next.is_none() && more_to_steal {
+                    (next, more_to_steal) = self.steal(seat, victim);
+                }
+            }
+            if self.is_live(seat.index) {
+                self.take_from(seat.registry, seat.index, Backlog::forget_nesting);
+            }
+        });
+        self.release(seat.registry);
+    }
+
+    /// The victim gets its turn even when this seat has jobs of its own, which may go on making more for ever.
+    fn first_job(self: &Arc<Self>, seat: Seat<'_>, victim: usize) -> (Option<Job>, bool) {
+        if victim == seat.index || (victim != seat.registry.size && self.is_live(seat.index)) {
+            (self.take_from(seat.registry, victim, Backlog::pop_oldest).0, false)
+        } else {
+            self.steal(seat, victim)
+        }
+    }
+
+    /// Moves a batch behind this seat's own jobs (Q3). Returns the oldest of them, and whether the victim has more.
+    fn steal(self: &Arc<Self>, seat: Seat<'_>, victim: usize) -> (Option<Job>, bool) {
+        let registry: &Registry = seat.registry;
+        // Nobody owns the outside lane, so there is nobody to leave half for.
+        let (batch, more_left): (Block, bool) =
+            self.take_from(registry, victim, |jobs| jobs.steal(victim == registry.size));
+        let mut own: Guard<'_, LaneState> = self.lane(seat.index).state.lock();
+        own.jobs.append(batch);
+        let job: Option<Job> = own.jobs.pop_oldest();
+        if own.place.is_none() && !own.jobs.is_empty() {
+            self.node.hold();
+            self.go_live(registry, seat.index, own);
+        }
+        (job, more_left)
+    }
+
+    /// Hands every queued job to the sink, which has been told to start no more.
+    pub(crate) fn drain(&self, registry: &Registry) {
+        if !self.node.try_hold() {
+            return;
+        }
+        // Inside the node, as a job would be: a `Drop` that waits for this queue is refused instead of hanging.
+        current::enter_unseated(&self.node, || {
+            for index in (0..self.lanes.len()).filter(|&index| self.is_live(index)) {
+                let (jobs, _): (Backlog, bool) = self.take_from(registry, index, std::mem::take);
+                jobs.into_jobs().for_each(|job| self.sink.cancel(job, registry));
+            }
+        });
+        self.release(registry);
+    }
+
+    /// Notes that a job pushed to `lane` is spent, so that spent jobs do not pile up while no worker comes by.
+    pub(crate) fn sweep(&self, registry: &Registry, lane: usize) {
+        if self.is_live(lane) && self.node.try_hold() {
+            self.take_from(registry, lane, Backlog::sweep);
+            self.release(registry);
+        }
+    }
+}

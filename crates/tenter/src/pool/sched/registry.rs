@@ -1,0 +1,139 @@
+//! The state that one pool's threads share, and the protocol that wakes them.
+//!
+//! The invariant: while something is posted and a seat is free, some worker is searching. Three things can break it,
+//! and whoever does one of them passes a `SeqCst` fence and then looks at the other two:
+//!
+//! W1: posting work ([`Registry::announce`]).
+//! W2: freeing a seat. A worker starts searching before it frees its own, so this is only for guests.
+//! W3: ceasing to be the last searcher, whether to work or to sleep. A sleeper is on the list before it looks, so it may
+//!     well wake itself.
+//!
+//! Of any such changes that race, the one whose fence comes last sees them all, and wakes a worker. A job added to a
+//! lane that is already posted changes none of the three, and so costs no fence.
+//!
+//! W4: a seated waiter that parks is a dozer. It flags its node, passes a fence and looks for work once more, and W1
+//!     looks for flags on the new work's ancestors.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use crossbeam_utils::CachePadded;
+
+use super::board::Board;
+use super::gate::Gate;
+use super::idle::Idle;
+use super::lot::Lot;
+use super::node::DOZING;
+use super::seats::Seats;
+use super::sync::{AtomicUsize, fence};
+use super::{Node, current};
+use crate::failure::{Error, ErrorKind};
+use crate::report::Owner;
+
+pub(crate) struct Registry {
+    pub(crate) owner: Arc<Owner>,
+    /// The number of seats. It is also the index of the lane and the shard that threads without a seat use.
+    pub(crate) size: usize,
+    pub(crate) lot: Lot,
+    pub(super) guests: bool,
+    pub(super) seats: Seats,
+    pub(super) board: Board,
+    pub(super) idle: Idle,
+    pub(super) dozers: CachePadded<AtomicUsize>,
+    gate: Gate,
+}
+
+/// Holds the gate, so that the workers outlast the holder's work.
+#[must_use]
+pub(crate) struct Pass<'a>(&'a Registry);
+
+impl Drop for Pass<'_> {
+    fn drop(&mut self) {
+        self.0.leave();
+    }
+}
+
+impl Registry {
+    pub(crate) fn new(owner: Arc<Owner>, size: usize, guests: bool) -> Arc<Self> {
+        Arc::new(Self {
+            lot: Lot::new(Arc::clone(&owner)),
+            owner,
+            size,
+            guests,
+            seats: Seats::new(size),
+            board: Board::new(size + 1),
+            idle: Idle::new(),
+            dozers: CachePadded::new(AtomicUsize::new(0)),
+            gate: Gate::new(),
+        })
+    }
+
+    pub(super) fn id(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    /// Follows the posting of `node`'s work.
+    #[inline]
+    pub(super) fn announce(&self, node: &Node) {
+        fence(SeqCst); // W1
+        if self.idle.is_unwatched() && self.seats.any_free() {
+            self.idle.wake(false);
+        }
+        if self.dozers.load(Relaxed) != 0 {
+            self.wake_dozers(node);
+        }
+    }
+
+    #[cold]
+    fn wake_dozers(&self, node: &Node) {
+        for ancestor in node.lineage().filter(|ancestor| ancestor.belongs_to(self) && ancestor.has_dozer()) {
+            ancestor.clear_flags(DOZING);
+            self.lot.wake(ancestor.key());
+        }
+    }
+
+    /// Follows the freeing of a seat or the end of a search. Waking `two` makes a cold pool fill up as a tree does.
+    pub(super) fn keep_watch(&self, two: bool) {
+        fence(SeqCst); // W2, W3
+        if self.idle.is_unwatched() && self.seats.any_free() && self.board.has_posts() {
+            self.idle.wake(two);
+        }
+    }
+
+    /// Whether new work from this thread would be refused.
+    #[inline]
+    pub(crate) fn refuses(&self) -> bool {
+        self.gate.is_closed() && !current::is_inside(self)
+    }
+
+    /// A pass for new work, unless the pool is destroyed (G2).
+    pub(crate) fn admit(&self) -> Option<Pass<'_>> {
+        let open: bool = self.gate.enter();
+        Some(Pass(self)).filter(|_| open || current::is_inside(self))
+    }
+
+    /// A pass for helping with work that was admitted before.
+    pub(super) fn pass(&self) -> Pass<'_> {
+        self.gate.enter();
+        Pass(self)
+    }
+
+    /// Gives back a pass that was kept with `mem::forget`.
+    pub(super) fn leave(&self) {
+        if self.gate.leave() {
+            self.idle.end();
+        }
+    }
+
+    /// Refuses new work from outside. The workers end when the rest is done.
+    pub(crate) fn close(&self) {
+        if self.gate.close() {
+            self.idle.end();
+        }
+    }
+
+    #[cold]
+    pub(crate) fn destroyed(&self) -> Error {
+        Error::new(ErrorKind::Destroyed, format!("{} is destroyed and takes no new work", self.owner))
+    }
+}

@@ -1,0 +1,82 @@
+//! A worker's life: search without a seat, work with one, and sleep when there is nothing to do.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::lot::Parker;
+use super::pace::{Gap, Spin};
+use super::{Registry, Seat, current};
+
+/// Runs `on_start`, then the pool's work until the pool ends.
+pub(crate) fn work(registry: &Registry, index: usize, on_start: impl FnOnce()) {
+    // Guests prefer the first seat, so workers start from the last.
+    let mut worker: Worker<'_> =
+        Worker { registry, seat: registry.size - 1 - index, shard: index, gap: Gap::default() };
+    let parker: Arc<Parker> = Parker::new();
+    current::nest(registry, None, || {
+        on_start();
+        registry.idle.start_searching();
+        loop {
+            worker.search();
+            if !registry.idle.lie_down(&parker) {
+                return;
+            }
+            registry.keep_watch(false); // W3
+            parker.park();
+        }
+    });
+}
+
+struct Worker<'a> {
+    registry: &'a Registry,
+    /// The seat that it had last, and the shard that it visited last.
+    seat: usize,
+    shard: usize,
+    gap: Gap,
+}
+
+impl Worker<'_> {
+    /// Takes what is posted, until for a whole spin there has been nothing, or no seat.
+    fn search(&mut self) {
+        let mut spin: Spin = Spin::default();
+        loop {
+            if self.registry.board.has_posts()
+                && let Some(seat) = self.registry.seats.take(self.seat)
+            {
+                self.seat = seat;
+                self.serve();
+                self.registry.seats.release(seat); // W2
+                spin = Spin::default();
+            }
+            if !spin.pause(self.gap) {
+                return;
+            }
+        }
+    }
+
+    /// Works until the board is empty, or has only a trickle. It starts and ends as a searcher.
+    fn serve(&mut self) {
+        let registry: &Registry = self.registry;
+        let mut searching: bool = true;
+        let mut found = || {
+            if std::mem::take(&mut searching) && registry.idle.stop_searching() {
+                registry.keep_watch(true); // W3
+            }
+        };
+        let mut missed: bool = true;
+        while let Some(claim) = registry.board.claim_any(self.shard) {
+            let started: Instant = Instant::now();
+            (self.shard, missed) = (claim.shard, false);
+            claim.run(Seat { registry, index: self.seat }, &mut found);
+            if self.gap.after_visit(started.elapsed()) && registry.board.posts_on(self.shard) <= 1 {
+                break;
+            }
+        }
+        if missed {
+            self.gap.after_visit(Duration::ZERO);
+        }
+        if !searching {
+            registry.idle.start_searching();
+        }
+    }
+}

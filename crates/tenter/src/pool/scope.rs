@@ -1,0 +1,117 @@
+//! Jobs that borrow from their caller.
+#![allow(unsafe_code)]
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+
+use super::Pool;
+use super::sched::{AbortOnUnwind, Caller, Job, Node, Queue, Registry, current};
+use super::sink::{Plain, Sink, Spanned};
+use super::span::Parent;
+use super::tally::Tally;
+use crate::failure::{Error, Outcome};
+
+/// Takes jobs that borrow from outside it, as [`std::thread::Scope`] takes threads. From [`Pool::scope`].
+///
+/// ```
+/// let (mut left, mut right) = (0, 0);
+/// tenter::Pool::global().scope(|s| {
+///     s.submit(|| left = 1);
+///     s.submit(|| s.submit(|| println!("a job can submit more")));
+///     s.submit(|| right = 2);
+/// })?;
+/// assert_eq!(left + right, 3);
+/// # Ok::<(), tenter::Error>(())
+/// ```
+///
+/// A job cannot borrow what ends before the scope does, it must be `Send`, and the scope cannot leave its body:
+///
+/// ```compile_fail,E0373
+/// tenter::Pool::global().scope(|s| {
+///     let short_lived = String::new();
+///     s.submit(|| println!("{short_lived}"));
+/// });
+/// ```
+///
+/// ```compile_fail,E0277
+/// let cell = std::cell::Cell::new(0);
+/// tenter::Pool::global().scope(|s| s.submit(|| cell.set(1)));
+/// ```
+///
+/// ```compile_fail,E0521
+/// let mut escaped = None;
+/// tenter::Pool::global().scope(|s| escaped = Some(s));
+/// ```
+pub struct Scope<'scope, 'env: 'scope> {
+    registry: &'env Registry,
+    queue: Arc<Queue>,
+    /// Both lifetimes are invariant, so that neither can be shortened to let a job borrow less than the whole scope.
+    lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
+}
+
+impl Pool {
+    /// Runs `body` on this thread, then waits for every job submitted to the scope, and returns what `body` gave.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Job`](crate::ErrorKind::Job) if any job failed, and [`Destroyed`](crate::ErrorKind::Destroyed).
+    ///
+    /// # Panics
+    ///
+    /// If `body` panics, that panic resumes after the jobs end, and their failures are logged.
+    pub fn scope<'env, F, T>(&'env self, body: F) -> Result<T, Error>
+    where
+        F: for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T,
+    {
+        let registry: &Registry = self.registry();
+        let mut caller: Caller<'_> = Caller::admitted(registry)?;
+        // SAFETY: the wait below sees the count at zero, `guard` rules out unwinding before that, and once the body and
+        // the jobs have ended nobody is left to submit.
+        let node: Node = unsafe { Node::below_current(registry, 0) };
+        let queue: Arc<Queue> = Queue::for_scope(registry, node, Sink::new(Tally::new(None, self.fail_fast)));
+        let scope: Scope<'_, 'env> = Scope { registry, queue, lifetimes: PhantomData };
+
+        let guard: AbortOnUnwind = AbortOnUnwind;
+        // The body is no job, so its panic is passed on rather than made a failure.
+        let result: std::thread::Result<T> =
+            panic::catch_unwind(AssertUnwindSafe(|| current::nest(registry, None, || body(&scope))));
+        caller.wait(&scope.queue.node, Some(&scope.queue));
+        std::mem::forget(guard);
+
+        let tally: &Tally = &scope.queue.sink.tally;
+        match result {
+            Ok(value) => tally.conclude(&registry.owner, value),
+            Err(payload) => {
+                tally.abandon(&registry.owner, "the body of its scope panicked");
+                panic::resume_unwind(payload)
+            }
+        }
+    }
+}
+
+impl<'scope> Scope<'scope, '_> {
+    /// Queues a job, which may start at once. Its failure goes to the caller of [`Pool::scope`].
+    ///
+    /// On one seat, the body's jobs start in order, and those that a job submits run newest first.
+    #[inline]
+    pub fn submit<F, O>(&'scope self, job: F)
+    where
+        F: FnOnce() -> O + Send + 'scope,
+        O: Outcome,
+    {
+        let parent: Parent = Parent::current();
+        // SAFETY: the job outlives `'scope`, and `Pool::scope` does not end before its queue has run or dropped it.
+        let job: Job = unsafe {
+            if parent.is_none() { Job::borrowing(Plain(job)) } else { Job::borrowing(Spanned(parent, Plain(job))) }
+        };
+        assert!(self.queue.push(self.registry, job, None).is_ok(), "a scope's queue refuses nothing");
+    }
+}
+
+impl fmt::Debug for Scope<'_, '_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scope").field("pool", &self.registry.owner.name()).finish_non_exhaustive()
+    }
+}

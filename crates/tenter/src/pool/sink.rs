@@ -1,0 +1,89 @@
+//! What happens around each of a queue's jobs: whether it may start, and where its failure goes.
+
+use std::sync::Arc;
+
+use super::capacity::Capacity;
+use super::sched::{Job, Registry, Seat, Work};
+use super::span::Parent;
+use super::tally::Tally;
+use crate::failure::{Error, Outcome, catch};
+use crate::report::Owner;
+
+pub(crate) struct Sink {
+    pub(super) tally: Tally,
+    /// A named group's own owner. Other queues report under their pool's name.
+    pub(super) named: Option<Arc<Owner>>,
+    pub(super) capacity: Option<Capacity>,
+}
+
+impl Sink {
+    pub(super) fn new(tally: Tally) -> Self {
+        Self { tally, named: None, capacity: None }
+    }
+
+    #[inline]
+    pub(super) fn owner<'a>(&'a self, registry: &'a Registry) -> &'a Owner {
+        self.named.as_ref().unwrap_or(&registry.owner)
+    }
+
+    /// Runs a job that has left the queue, unless the queue is cancelled or has failed fast.
+    #[inline]
+    pub(super) fn start(&self, job: Job, seat: Seat<'_>) {
+        if self.is_stopped() {
+            return self.cancel(job, seat.registry);
+        }
+        self.make_room();
+        job.run(seat, self);
+    }
+
+    #[inline]
+    pub(super) fn is_stopped(&self) -> bool {
+        self.tally.is_stopped()
+    }
+
+    /// Drops a job that will never start, and counts it.
+    #[cold]
+    pub(super) fn cancel(&self, job: Job, registry: &Registry) {
+        self.make_room();
+        self.tally.cancelled(1);
+        self.owner(registry).discard(job);
+    }
+
+    /// Drops a job that a destroyed pool did not take.
+    #[cold]
+    pub(super) fn refuse(&self, job: Job, registry: &Registry) -> Error {
+        self.make_room();
+        self.owner(registry).discard(job);
+        registry.destroyed()
+    }
+
+    #[inline]
+    fn make_room(&self) {
+        if let Some(capacity) = &self.capacity {
+            capacity.give_back();
+        }
+    }
+}
+
+/// A closure as a job.
+pub(super) struct Plain<F>(pub(super) F);
+
+impl<F: FnOnce() -> O + Send, O: Outcome> Work for Plain<F> {
+    #[inline]
+    fn run(self, seat: Seat<'_>, sink: &Sink) {
+        if let Err(caught) = catch(|| self.0().into_result()) {
+            sink.tally.fail(sink.owner(seat.registry), caught);
+        }
+    }
+}
+
+/// A job that was submitted inside a `tracing` span. It is a type of its own so that other jobs carry nothing.
+pub(super) struct Spanned<W>(pub(super) Parent, pub(super) W);
+
+impl<W: Work> Work for Spanned<W> {
+    fn run(self, seat: Seat<'_>, sink: &Sink) {
+        let (Self(parent, work), owner): (Self, &Owner) = (self, sink.owner(seat.registry));
+        parent.in_scope(owner, || work.run(seat, sink));
+        owner.discard(parent);
+    }
+}

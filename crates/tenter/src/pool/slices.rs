@@ -1,0 +1,116 @@
+//! Parallel loops that write to a slice. They are sound because `split` hands each index out at most once.
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::sync::Mutex;
+
+use super::Pool;
+use super::loops::values;
+use super::split::{self, Cut};
+use super::tally::Tally;
+use crate::failure::{Error, Failure, Outcome};
+use crate::report::Owner;
+use crate::unpoisoned;
+
+/// A mutable slice that several threads take separate pieces of.
+struct Pieces<'a, T>(*mut T, std::marker::PhantomData<&'a mut [T]>);
+
+// SAFETY: a shared `Pieces` only hands out `&mut [T]`, which may go to another thread when `T: Send`.
+unsafe impl<T: Send> Sync for Pieces<'_, T> {}
+
+impl<'a, T> Pieces<'a, T> {
+    fn of(slice: &'a mut [T]) -> Self {
+        Self(slice.as_mut_ptr(), std::marker::PhantomData)
+    }
+
+    /// # Safety
+    ///
+    /// `range` must be within the slice, and overlap no other range that is taken.
+    unsafe fn take(&self, range: Range<usize>) -> &'a mut [T] {
+        // SAFETY: the caller's promise.
+        unsafe { std::slice::from_raw_parts_mut(self.0.add(range.start), range.len()) }
+    }
+}
+
+impl Pool {
+    /// Calls `job` on chunks of `items`, each with its offset, and waits for them. The pool chooses their sizes.
+    ///
+    /// ```
+    /// let mut squares = vec![0; 100];
+    /// tenter::Pool::global().for_each_mut(&mut squares, |offset, chunk| {
+    ///     for (index, square) in (offset..).zip(chunk) {
+    ///         *square = index * index;
+    ///     }
+    /// })?;
+    /// assert_eq!(squares[9], 81);
+    /// # Ok::<(), tenter::Error>(())
+    /// ```
+    ///
+    /// The items must be `Send`:
+    ///
+    /// ```compile_fail,E0277
+    /// tenter::Pool::global().for_each_mut(&mut [std::rc::Rc::new(1)], |_, _| ());
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As [`parallel_for`](Self::parallel_for). What a failed chunk wrote stays written.
+    pub fn for_each_mut<T, F, O>(&self, items: &mut [T], job: F) -> Result<(), Error>
+    where
+        T: Send,
+        F: Fn(usize, &mut [T]) -> O + Sync,
+        O: Outcome,
+    {
+        let (all, pieces): (Range<usize>, Pieces<'_, T>) = (0..items.len(), Pieces::of(items));
+        // SAFETY: the chunks of `all` do not overlap, and each is given once.
+        self.parallel_for(all, |chunk| job(chunk.start, unsafe { pieces.take(chunk) }))
+    }
+
+    /// Calls `job` on each item, and returns the values in the items' order. Each item is one job.
+    ///
+    /// ```
+    /// let numbers: Vec<u8> = tenter::Pool::global().map(&["1", "2", "3"], |text| Ok(text.parse()?))?;
+    /// assert_eq!(numbers, [1, 2, 3]);
+    /// # Ok::<(), tenter::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Job`](crate::ErrorKind::Job) if any item failed; the others have run, and their values are dropped.
+    /// To keep those, make the `Result` the value: `|item| Ok(work(item))`. [`Destroyed`](crate::ErrorKind::Destroyed).
+    pub fn map<'a, T, U, F>(&self, items: &'a [T], job: F) -> Result<Vec<U>, Error>
+    where
+        T: Sync,
+        U: Send,
+        F: Fn(&'a T) -> Result<U, Failure> + Sync,
+    {
+        let (owner, tally): (&Owner, Tally) = (&self.registry().owner, Tally::new(None, self.fail_fast));
+        let mut output: Vec<U> = Vec::with_capacity(items.len());
+        let pieces: Pieces<'_, MaybeUninit<U>> = Pieces::of(output.spare_capacity_mut());
+        let filled: Mutex<Vec<Range<usize>>> = Mutex::new(Vec::new());
+        split::run(self.registry(), 0..items.len(), Cut::Items, &tally, &|chunk| {
+            // SAFETY: the capacity covers every chunk, the chunks do not overlap, and each is given once.
+            let slots: &mut [MaybeUninit<U>] = unsafe { pieces.take(chunk.clone()) };
+            // A failed item leaves no hole: the values close up, since they will only be dropped.
+            let mut written: usize = 0;
+            for value in values(&items[chunk.clone()], &job, owner, &tally).flatten() {
+                slots[written].write(value);
+                written += 1;
+            }
+            unpoisoned(filled.lock()).push(chunk.start..chunk.start + written);
+        })?;
+
+        let filled: Vec<Range<usize>> = unpoisoned(filled.into_inner());
+        if filled.iter().map(Range::len).sum::<usize>() == items.len() {
+            // SAFETY: ranges that do not overlap and add up to the length cover it, and each was written in full.
+            unsafe { output.set_len(items.len()) };
+        } else {
+            for index in filled.into_iter().flatten() {
+                // SAFETY: this slot was written, and is read once; `output` has length 0, so it will not drop it again.
+                owner.discard(unsafe { output.spare_capacity_mut()[index].assume_init_read() });
+            }
+        }
+        tally.conclude(owner, output)
+    }
+}

@@ -1,0 +1,176 @@
+//! Sharing a loop's range among whoever turns up.
+//!
+//! The range is cut into one part for each seat. A thread starts on its own seat's part, so back-to-back loops find their
+//! data in the same core's cache, and then helps with the others. Nothing is set aside for a thread that has not
+//! arrived, so nobody waits for one.
+//!
+//! Every index is handed out at most once, by the atomic step of its part's cursor. `slices` relies on that.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use crossbeam_utils::CachePadded;
+
+use super::sched::sync::{AtomicBool, AtomicUsize};
+use super::sched::{Caller, Loan, Progress, Registry, Seat, Slice, current, lend};
+use super::span::Parent;
+use super::tally::Tally;
+use crate::failure::Error;
+
+/// Up to this many parts live on the stack.
+const INLINE_PARTS: usize = 4;
+/// The smallest chunk, as a fraction of a part: in a short loop, where each claim counts, and in a long one, where an
+/// even finish does.
+const COARSE: usize = 8;
+const FINE: usize = 512;
+const LONG_LOOP: Duration = Duration::from_micros(30);
+
+/// What one job of a loop is.
+#[derive(Clone, Copy)]
+pub(super) enum Cut {
+    /// A chunk of exactly this size, but for the last.
+    Exact(usize),
+    /// A chunk of any size.
+    Chunks,
+    /// One item; the body gets many at a time.
+    Items,
+}
+
+/// Runs the jobs of one stretch of the range, and reports their failures. It must not unwind.
+pub(super) type Body<'a> = &'a (dyn Fn(Range<usize>) + Sync);
+
+/// A run of units: chunks for `Cut::Exact`, and otherwise indices.
+#[derive(Default)]
+struct Part {
+    next: AtomicUsize,
+    end: usize,
+}
+
+struct Split<'a> {
+    range: Range<usize>,
+    cut: Cut,
+    parts: &'a [CachePadded<Part>],
+    part_size: usize,
+    /// The seat that starts on the first part.
+    first_seat: usize,
+    is_long: AtomicBool,
+    tally: &'a Tally,
+    body: Body<'a>,
+}
+
+/// Calls `body` on stretches that together cover `range` once, less what `tally` stops, and waits for them.
+pub(super) fn run(
+    registry: &Registry,
+    range: Range<usize>,
+    cut: Cut,
+    tally: &Tally,
+    body: Body<'_>,
+) -> Result<(), Error> {
+    let mut caller: Caller<'_> = Caller::admitted(registry)?;
+    let units: usize = if let Cut::Exact(size) = cut { range.len().div_ceil(size) } else { range.len() };
+    if units == 0 {
+        return Ok(());
+    }
+    let count: usize = registry.size.min(units);
+    let (part_size, longer): (usize, usize) = (units / count, units % count);
+    let part = |index: usize| -> CachePadded<Part> {
+        let start = |index: usize| -> usize { index.min(count) * part_size + index.min(longer) };
+        CachePadded::new(Part { next: AtomicUsize::new(start(index)), end: start(index + 1) })
+    };
+    let (inline, spilled): ([CachePadded<Part>; INLINE_PARTS], Vec<CachePadded<Part>>);
+    let parts: &[CachePadded<Part>] = if count <= INLINE_PARTS {
+        inline = std::array::from_fn(part);
+        &inline[..count]
+    } else {
+        spilled = (0..count).map(part).collect();
+        &spilled
+    };
+
+    let seat: Option<Seat<'_>> = caller.sit();
+    let first_seat: usize = seat.map_or(0, |seat| seat.index);
+    let is_long: AtomicBool = AtomicBool::new(false);
+    let split: Split<'_> = Split { range, cut, parts, part_size, first_seat, is_long, tally, body };
+    if count == 1 && seat.is_some() {
+        current::nest(registry, seat, || split.work(0, || false));
+        return Ok(());
+    }
+    let parent: Parent = Parent::current();
+    let help = |seat: Seat<'_>| -> Progress { parent.in_scope(&registry.owner, || split.help(seat)) };
+    lend(&mut caller, Loan::Shared(&help), |node| {
+        if let Some(seat) = seat {
+            current::enter(seat, node, || split.work(0, || false));
+        }
+    });
+    Ok(())
+}
+
+impl Split<'_> {
+    /// Works for one slice of time.
+    fn help(&self, seat: Seat<'_>) -> Progress {
+        let mut slice: Slice = Slice::start();
+        let own: usize = (seat.index + seat.registry.size - self.first_seat) % seat.registry.size % self.parts.len();
+        self.work(own, || {
+            let is_over: bool = slice.is_over_after_job();
+            if slice.lasted() > LONG_LOOP && !self.is_long.load(Relaxed) {
+                self.is_long.store(true, Relaxed);
+            }
+            is_over
+        })
+    }
+
+    #[inline]
+    fn work(&self, own: usize, mut should_leave: impl FnMut() -> bool) -> Progress {
+        for part in self.parts[own..].iter().chain(&self.parts[..own]) {
+            while let Some(units) = self.claim(part) {
+                (self.body)(self.indices(units));
+                if should_leave() {
+                    return Progress::MoreLeft;
+                }
+            }
+        }
+        Progress::NothingLeft
+    }
+
+    /// The next units of a part. Chunks shrink as the part does, so that the threads finish together.
+    #[inline]
+    fn claim(&self, part: &Part) -> Option<Range<usize>> {
+        if self.tally.is_stopped() {
+            self.cancel_rest(part);
+            return None;
+        }
+        let step = |next: usize| -> Option<usize> { (next < part.end).then(|| next + self.chunk(part.end - next)) };
+        let mut end: usize = 0;
+        let start: usize = part.next.fetch_update(Relaxed, Relaxed, |next| step(next).inspect(|&to| end = to)).ok()?;
+        Some(start..end)
+    }
+
+    #[inline]
+    fn chunk(&self, left: usize) -> usize {
+        let size: usize = match self.cut {
+            Cut::Exact(_) => 1,
+            _ if self.is_long.load(Relaxed) => (left / 4).max(self.part_size / FINE),
+            _ => (left / 2).max(self.part_size.div_ceil(COARSE)),
+        };
+        size.clamp(1, left)
+    }
+
+    #[cold]
+    fn cancel_rest(&self, part: &Part) {
+        let left: usize = part.end - part.next.swap(part.end, Relaxed);
+        let after_chunk = |&left: &usize| -> Option<usize> { (left > 0).then(|| left - self.chunk(left)) };
+        self.tally.cancelled(match self.cut {
+            Cut::Exact(_) | Cut::Items => left,
+            Cut::Chunks => std::iter::successors(Some(left), after_chunk).count() - 1,
+        });
+    }
+
+    #[inline]
+    fn indices(&self, units: Range<usize>) -> Range<usize> {
+        let Range { start, end } = self.range;
+        match self.cut {
+            Cut::Exact(size) => start + units.start * size..(start + units.start * size).saturating_add(size).min(end),
+            Cut::Chunks | Cut::Items => start + units.start..start + units.end,
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Counts, events and the log: everything that makes a failure known.
+
+mod events;
+mod log;
+mod stats;
+
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
+
+pub(crate) use events::Happening;
+pub use events::{Event, Subscription, subscribe};
+pub use stats::{Stats, stats, stats_of};
+
+use crate::failure::{Caught, Failure, catch_panic};
+
+/// A name that failures are reported under: a thread, a pool or a named group.
+pub(crate) struct Owner {
+    /// What it is, for messages: `thread`, `pool` or `group`.
+    noun: &'static str,
+    name: Arc<str>,
+    /// Found on first use, so an owner whose jobs all succeed never touches the table.
+    line: OnceLock<Arc<stats::Line>>,
+}
+
+impl Owner {
+    pub(crate) fn new(noun: &'static str, name: &str) -> Arc<Self> {
+        Arc::new(Self { noun, name: name.into(), line: OnceLock::new() })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn line(&self) -> &stats::Line {
+        self.line.get_or_init(|| stats::line(&self.name))
+    }
+
+    /// Counts a failure and sends its event. Every failure passes here once, before it is delivered.
+    fn announce(&self, failure: &Failure, happening: Happening) {
+        self.line().record(failure.class(), happening);
+        events::send(&self.name, failure, happening);
+    }
+
+    /// Announces a job's failure, unless a `join` further down has.
+    #[cold]
+    pub(crate) fn count(&self, caught: &mut Caught) {
+        if !std::mem::replace(&mut caught.counted, true) {
+            self.announce(&caught.failure, Happening::JobFailed);
+        }
+    }
+
+    /// Announces a job's failure. The caller must deliver what comes back.
+    #[cold]
+    #[must_use]
+    pub(crate) fn job_failed(&self, mut caught: Box<Caught>) -> Failure {
+        self.count(&mut caught);
+        self.disarm(*caught)
+    }
+
+    /// Announces and logs a thread's crash.
+    pub(crate) fn crashed(&self, caught: Caught, happening: Happening, next: &str) -> Failure {
+        self.announce(&caught.failure, happening);
+        log::write(self, "crashed", &caught.failure, next);
+        self.disarm(caught)
+    }
+
+    /// Delivers a job's failure to the log. `next` says what happens now.
+    #[cold]
+    pub(crate) fn log(&self, failure: Failure, next: &str) {
+        log::write(self, "had a job fail", &failure, next);
+        self.discard(failure);
+    }
+
+    /// Logs the number of failures that were counted but not kept.
+    pub(crate) fn log_unkept(&self, count: u64, next: &str) {
+        log::emit(self, "unknown", &format!("{self} had {count} more jobs fail, whose errors were not kept; {next}"));
+    }
+
+    /// Runs user code that is not a job. If it panics, that is announced and logged; `what` names the code.
+    #[inline]
+    pub(crate) fn guard<T>(&self, what: &'static str, run: impl FnOnce() -> T) -> Option<T> {
+        catch_panic(run).map_err(|caught| self.aside(what, caught)).ok()
+    }
+
+    /// Drops a user's value, whose `Drop` may panic.
+    #[inline]
+    pub(crate) fn discard<T>(&self, value: T) {
+        self.guard("a Drop", || drop(value));
+    }
+
+    #[cold]
+    fn aside(&self, what: &str, caught: Box<Caught>) {
+        let failure: Failure = self.job_failed(caught);
+        log::write(self, &format!("had {what} panic"), &failure, "work goes on");
+    }
+
+    /// Drops a panic's payload. If that panics, the second payload is leaked, since it might do the same for ever.
+    fn disarm(&self, caught: Caught) -> Failure {
+        let Caught { failure, payload, .. } = caught;
+        if let Err(mut second) = catch_panic(|| drop(payload)) {
+            std::mem::forget(second.payload.take());
+            self.aside("the Drop of a panic's payload", second);
+        }
+        failure
+    }
+}
+
+impl std::fmt::Display for Owner {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {:?}", self.noun, self.name)
+    }
+}
+
+/// A user's value that Tenter keeps, and may drop on any thread. A panic in its `Drop` is reported.
+pub(crate) struct Guarded<T> {
+    value: Option<T>,
+    owner: Arc<Owner>,
+}
+
+impl<T> Guarded<T> {
+    pub(crate) fn new(value: T, owner: &Arc<Owner>) -> Self {
+        Self { value: Some(value), owner: Arc::clone(owner) }
+    }
+}
+
+impl<T> Deref for Guarded<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.value.as_ref().expect("the value is taken only by drop")
+    }
+}
+
+impl<T> Drop for Guarded<T> {
+    fn drop(&mut self) {
+        self.owner.discard(self.value.take());
+    }
+}

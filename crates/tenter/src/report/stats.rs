@@ -1,0 +1,124 @@
+//! The counts by name.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::SystemTime;
+
+use super::Happening;
+use crate::unpoisoned;
+
+const MAX_NAMES: usize = 1000;
+const OVERFLOW: &str = "tenter.overflow";
+
+static LINES: Mutex<BTreeMap<Arc<str>, Arc<Line>>> = Mutex::new(BTreeMap::new());
+
+/// The counts of one name at one moment. They outlive the threads and pools they count.
+///
+/// ```
+/// let pool = tenter::Pool::builder().name("mail").build()?;
+/// assert!(pool.scope(|s| s.submit(|| tenter::bail!("no route"))).is_err());
+///
+/// let mail = tenter::stats_of("mail").unwrap();
+/// assert_eq!((mail.job_failures(), mail.crashes()), (1, 0));
+/// # Ok::<(), tenter::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Stats {
+    name: Arc<str>,
+    running: u64,
+    crashes: u64,
+    restarts: u64,
+    job_failures: u64,
+    last: Option<(&'static str, SystemTime)>,
+}
+
+impl Stats {
+    /// The name of the thread, pool or group. Owners with the same name share a line.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// How many supervised threads of this name have not ended. A pool's workers count under its name.
+    pub fn running(&self) -> u64 {
+        self.running
+    }
+
+    /// How many times a supervised thread failed.
+    pub fn crashes(&self) -> u64 {
+        self.crashes
+    }
+
+    /// How many restarts were decided on.
+    pub fn restarts(&self) -> u64 {
+        self.restarts
+    }
+
+    /// How many attempts at a job failed, together with the panics of handlers and the like.
+    pub fn job_failures(&self) -> u64 {
+        self.job_failures
+    }
+
+    /// The [class](crate::Failure::class) of the latest failure.
+    pub fn last_class(&self) -> Option<&str> {
+        self.last.map(|(class, _)| class)
+    }
+
+    /// When the latest failure happened.
+    pub fn last_at(&self) -> Option<SystemTime> {
+        self.last.map(|(_, at)| at)
+    }
+}
+
+/// The counts of every name, in order of name.
+///
+/// A name appears with its first thread or failure. Past 1,000 names, new ones share the line `tenter.overflow`.
+pub fn stats() -> Vec<Stats> {
+    unpoisoned(LINES.lock()).values().map(|line| line.lock().clone()).collect()
+}
+
+/// The counts of one name, if it has a line in [`stats`].
+pub fn stats_of(name: &str) -> Option<Stats> {
+    unpoisoned(LINES.lock()).get(name).map(|line| line.lock().clone())
+}
+
+pub(crate) struct Line(Mutex<Stats>);
+
+pub(super) fn line(name: &Arc<str>) -> Arc<Line> {
+    let mut lines: MutexGuard<'_, BTreeMap<Arc<str>, Arc<Line>>> = unpoisoned(LINES.lock());
+    let has_room: bool = lines.len() < MAX_NAMES || lines.contains_key(name);
+    let name: Arc<str> = if has_room { Arc::clone(name) } else { OVERFLOW.into() };
+    let fresh: Stats =
+        Stats { name: Arc::clone(&name), running: 0, crashes: 0, restarts: 0, job_failures: 0, last: None };
+    Arc::clone(lines.entry(name).or_insert_with(|| Arc::new(Line(Mutex::new(fresh)))))
+}
+
+impl Line {
+    fn lock(&self) -> MutexGuard<'_, Stats> {
+        unpoisoned(self.0.lock())
+    }
+
+    pub(crate) fn started(&self) {
+        self.lock().running += 1;
+    }
+
+    pub(crate) fn ended(&self) {
+        self.lock().running -= 1;
+    }
+
+    /// Counts a restart that follows no crash.
+    pub(crate) fn restarted(&self) {
+        self.lock().restarts += 1;
+    }
+
+    pub(super) fn record(&self, class: &'static str, happening: Happening) {
+        let mut stats: MutexGuard<'_, Stats> = self.lock();
+        stats.last = Some((class, SystemTime::now()));
+        match happening {
+            Happening::JobFailed => stats.job_failures += 1,
+            Happening::Crashed { restart_in, .. } => {
+                stats.crashes += 1;
+                stats.restarts += u64::from(restart_in.is_some());
+            }
+        }
+    }
+}

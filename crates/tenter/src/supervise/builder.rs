@@ -1,0 +1,122 @@
+//! The options of a supervised thread.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::context::Predicate;
+use super::{Backoff, Context, Restart, Thread};
+use crate::failure::{Error, ErrorKind, Failure, install_hook};
+use crate::report::{Guarded, Owner};
+
+/// The options of a supervised thread, from [`Thread::builder`].
+///
+/// ```
+/// use std::sync::Arc;
+/// use std::sync::atomic::{AtomicBool, Ordering};
+/// use std::time::Duration;
+///
+/// let open = Arc::new(AtomicBool::new(true));
+/// let flag = Arc::clone(&open);
+/// let thread = tenter::Thread::builder("till").wanted(move || flag.load(Ordering::Acquire)).spawn(|cx| {
+///     cx.sleep(Duration::MAX);
+///     Ok(())
+/// })?;
+/// open.store(false, Ordering::Release);
+/// thread.join()?;
+/// # Ok::<(), tenter::Error>(())
+/// ```
+#[must_use = "a builder starts nothing until `spawn`"]
+pub struct ThreadBuilder {
+    name: String,
+    os_name: Option<String>,
+    stack_size: Option<usize>,
+    restart: Restart,
+    backoff: Backoff,
+    wanted: Option<Predicate>,
+}
+
+impl ThreadBuilder {
+    pub(super) fn new(name: String) -> Self {
+        let (restart, backoff): (Restart, Backoff) = Default::default();
+        Self { name, os_name: None, stack_size: None, restart, backoff, wanted: None }
+    }
+
+    /// When the body runs again. The default is [`Restart::OnCrash`].
+    pub fn restart(mut self, restart: Restart) -> Self {
+        self.restart = restart;
+        self
+    }
+
+    /// How long to wait before it does.
+    pub fn backoff(mut self, backoff: Backoff) -> Self {
+        self.backoff = backoff;
+        self
+    }
+
+    /// Stops the thread the first time that `wanted` says false, as [`Thread::stop`] does.
+    ///
+    /// It is asked by [`Context::wanted`], and at least every 20 ms in any sleep or backoff. If it panics inside the
+    /// body, that is the body's crash. If it panics between two runs, that is reported and ends the thread.
+    pub fn wanted(mut self, wanted: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.wanted = Some(Box::new(wanted));
+        self
+    }
+
+    /// The size of the thread's stack, in bytes.
+    pub fn stack_size(mut self, bytes: usize) -> Self {
+        self.stack_size = Some(bytes);
+        self
+    }
+
+    /// Names the OS thread apart from the name that it is counted under.
+    pub(crate) fn os_name(mut self, name: String) -> Self {
+        self.os_name = Some(name);
+        self
+    }
+
+    /// Starts the thread. Every run of `body` is on that one OS thread, which carries the name.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Spawn`] if the OS refuses a thread; [`ErrorKind::InvalidArgument`] if the name holds a NUL.
+    pub fn spawn<F>(self, body: F) -> Result<Thread, Error>
+    where
+        F: FnMut(&Context) -> Result<(), Failure> + Send + 'static,
+    {
+        let owner: Arc<Owner> = Owner::new("thread", &self.name);
+        if self.name.contains('\0') {
+            let what: String = format!("the name {:?} cannot be given to a thread, because it holds a NUL", self.name);
+            return Err(Error::new(ErrorKind::InvalidArgument, what));
+        }
+        install_hook();
+        let mut os: std::thread::Builder = std::thread::Builder::new().name(self.os_name.unwrap_or(self.name));
+        if let Some(bytes) = self.stack_size {
+            os = os.stack_size(bytes);
+        }
+        let cx: Context = Context::new(self.wanted.map(|wanted| Guarded::new(wanted, &owner)));
+        Thread::start(os, owner, cx, self.restart, self.backoff, Box::new(body))
+    }
+
+    /// Starts a thread whose body can run only once, so it is never restarted. Its crash is reported all the same.
+    ///
+    /// # Errors
+    ///
+    /// As [`spawn`](Self::spawn).
+    pub fn spawn_once<F>(self, body: F) -> Result<Thread, Error>
+    where
+        F: FnOnce(&Context) -> Result<(), Failure> + Send + 'static,
+    {
+        let mut body: Option<F> = Some(body);
+        self.restart(Restart::Never).spawn(move |cx| body.take().expect("`Never` runs a body once")(cx))
+    }
+}
+
+impl fmt::Debug for ThreadBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ThreadBuilder")
+            .field("name", &self.name)
+            .field("restart", &self.restart)
+            .field("backoff", &self.backoff)
+            .finish_non_exhaustive()
+    }
+}
