@@ -19,7 +19,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
 use clap::Parser;
-use indicatif::ProgressBar;
+use indicatif::{ProgressBar, ProgressStyle};
 use same_file::Handle;
 use sha2::{Digest, Sha256};
 use tenter::{Failure, Group, Pool, Thread};
@@ -45,8 +45,14 @@ fn wanted() -> bool {
     !INTERRUPTED.load(Ordering::Relaxed)
 }
 
-fn main() -> Result<ExitCode> {
-    let args: Args = Args::parse();
+fn main() -> ExitCode {
+    run(Args::parse()).unwrap_or_else(|error| {
+        eprintln!("{error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(args: Args) -> Result<ExitCode> {
     let pool: Pool = Pool::builder().name("indexer.hash").build()?;
     if args.watch {
         return watch(pool, args.dir).map(|()| ExitCode::SUCCESS);
@@ -58,7 +64,7 @@ fn main() -> Result<ExitCode> {
 
 /// One job for each file. A job that fails goes to the group's handler, and the others carry on.
 fn index(pool: &Pool, dir: &Path) -> Result<Manifest> {
-    let bar: ProgressBar = ProgressBar::new(0);
+    let bar: ProgressBar = ProgressBar::new(0).with_style(ProgressStyle::with_template("{bar:40} {pos}/{len} files")?);
     let shown: ProgressBar = bar.clone();
     let report = move |failure: &Failure| shown.suspend(|| eprintln!("{failure:#}"));
     let group: Group = pool.group_builder().error_handler(report).build();
@@ -67,11 +73,11 @@ fn index(pool: &Pool, dir: &Path) -> Result<Manifest> {
 
     for path in files(dir)? {
         let (bar, buffers, sender) = (bar.clone(), Arc::clone(&buffers), sender.clone());
-        bar.inc_length(1);
+        bar.inc_length(path.is_ok().into());
         group.submit(move || {
-            bar.inc(1);
             let path: PathBuf = path?;
             let digest = buffers.with(|buffer| hash(&path, buffer))?;
+            bar.inc(1);
             if let Some(digest) = digest.with_context(|| format!("cannot read {path:?}"))? {
                 sender.send((path.into(), digest))?;
             }
