@@ -53,3 +53,10 @@ pub use supervise::{Backoff, Context, Restart, Thread, ThreadBuilder, supervise}
 fn unpoisoned<G>(result: std::sync::LockResult<G>) -> G {
     result.unwrap_or_else(std::sync::PoisonError::into_inner)
 }
+
+/// The examples in the README and the manual are tests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../../README.md")]
+    struct Readme;
+}

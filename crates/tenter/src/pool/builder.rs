@@ -126,7 +126,7 @@ impl PoolBuilder {
             let worker: Thread = worker.inspect_err(|_| handle.close_and_join())?;
             handle.workers.push(worker);
         }
-        Ok(Pool { handle: Some(Arc::new(handle)), fail_fast: false })
+        Ok(Pool::of(handle))
     }
 }
 

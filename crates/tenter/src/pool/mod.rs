@@ -8,6 +8,8 @@ mod handle;
 mod join;
 mod local;
 mod loops;
+#[cfg(all(test, tenter_loom))]
+mod models;
 mod refused;
 mod sched;
 mod scope;
@@ -109,6 +111,10 @@ impl Pool {
     /// If the OS refuses its threads. To handle that, build a pool of your own.
     pub fn global() -> &'static Self {
         GLOBAL.get_or_init(|| Self::builder().name("tenter.global").build().unwrap_or_else(|error| panic!("{error}")))
+    }
+
+    fn of(handle: Handle) -> Self {
+        Self { handle: Some(Arc::new(handle)), fail_fast: false }
     }
 
     #[inline]

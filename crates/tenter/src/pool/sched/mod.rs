@@ -23,9 +23,6 @@ mod spin;
 pub(crate) mod sync;
 mod worker;
 
-#[cfg(all(test, tenter_loom))]
-mod models;
-
 pub(crate) use caller::Caller;
 pub(crate) use job::{Job, Work};
 pub(crate) use lot::Enlisted;

@@ -30,7 +30,7 @@ impl<T> SpinLock<T> {
 
     #[inline]
     pub(super) fn lock(&self) -> Guard<'_, T> {
-        while self.locked.swap(true, Acquire) {
+        while self.locked.compare_exchange(false, true, Acquire, Relaxed).is_err() {
             wait_until_free(&self.locked);
         }
         Guard { locked: &self.locked, value: self.value.with_mut(|value| value) }
