@@ -39,6 +39,9 @@
 //! Out of reach are the things that end the process: `panic = "abort"`, a panic in a `Drop` that runs while another
 //! panic unwinds, a stack overflow, a signal. Leave the process to systemd or its like.
 
+#[doc(hidden)]
+#[path = "internal.rs"]
+pub mod __internal;
 mod failure;
 mod pool;
 mod report;

@@ -12,7 +12,7 @@ use crate::unpoisoned;
 /// How often a sleep asks the owner's predicate: half of the promised 20 ms, which leaves room for a late wake-up.
 const POLL: Duration = Duration::from_millis(10);
 
-pub(super) type Predicate = Box<dyn Fn() -> bool + Send + Sync>;
+pub(crate) type Predicate = Box<dyn Fn() -> bool + Send + Sync>;
 
 /// Tells running code whether it is still wanted, and lets it sleep without missing a stop.
 ///
@@ -43,7 +43,7 @@ struct Signal {
 }
 
 impl Context {
-    pub(super) fn new(predicate: Option<Guarded<Predicate>>) -> Self {
+    pub(crate) fn new(predicate: Option<Guarded<Predicate>>) -> Self {
         let stopped: AtomicBool = AtomicBool::new(false);
         Self(Arc::new(Signal { stopped, sleeping: Mutex::new(()), woken: Condvar::new(), predicate }))
     }
