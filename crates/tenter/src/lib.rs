@@ -42,11 +42,13 @@
 #[doc(hidden)]
 #[path = "internal.rs"]
 pub mod __internal;
+mod executor;
 mod failure;
 mod pool;
 mod report;
 mod supervise;
 
+pub use executor::Transactions;
 pub use failure::{Error, ErrorKind, Failure, Outcome};
 pub use pool::{Group, GroupBuilder, Pool, PoolBuilder, Refused, Scope, Task, WorkerLocal, join, try_join};
 pub use report::{Event, Stats, Subscription, stats, stats_of, subscribe};

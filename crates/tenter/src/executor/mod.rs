@@ -1,0 +1,5 @@
+//! Tasks that run now, later or periodically.
+
+mod transactions;
+
+pub use transactions::Transactions;
