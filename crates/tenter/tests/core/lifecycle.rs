@@ -49,7 +49,10 @@ fn on_thread_start_runs_once_on_each_named_worker() {
 fn workers_have_the_stack_asked_for() {
     case(|c| {
         let pool: Pool = Pool::builder().name(c.name()).workers(1).stack_size(64 << 20).build().unwrap();
-        assert_eq!(pool.install(|| std::hint::black_box(&mut [1_u8; 8 << 20]).len()).unwrap(), 8 << 20);
+        assert_eq!(
+            pool.spawn(|| Ok(std::hint::black_box(&mut [1_u8; 8 << 20]).len())).unwrap().wait().unwrap(),
+            8 << 20
+        );
     });
 }
 
