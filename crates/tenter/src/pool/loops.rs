@@ -82,7 +82,7 @@ impl Pool {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::Job`] if any item failed or `combine` panicked. [`ErrorKind::Destroyed`].
+    /// [`ErrorKind::Job`] if any item failed or `identity` or `combine` panicked. [`ErrorKind::Destroyed`].
     pub fn reduce<'a, T, U, I, M, C>(&self, items: &'a [T], identity: I, map: M, combine: C) -> Result<U, Error>
     where
         T: Sync,
@@ -105,7 +105,11 @@ impl Pool {
         let mut partials: Vec<(usize, U)> = unpoisoned(partials.into_inner());
         partials.sort_unstable_by_key(|&(start, _)| start);
         let total: Option<U> = partials.into_iter().map(|(_, partial)| partial).fold(None, fold);
-        Ok(tally.conclude(owner, total)?.unwrap_or_else(identity))
+        let total: Option<U> = match items {
+            [] => catch_panic(identity).map_err(|caught| tally.fail(owner, caught)).ok(),
+            _ => total,
+        };
+        Ok(tally.conclude(owner, total)?.expect("there is a total unless a job was lost"))
     }
 }
 
