@@ -1,7 +1,6 @@
 //! The options of a pool, and starting its workers.
 
 use std::fmt;
-use std::num::NonZero;
 use std::sync::Arc;
 
 use super::Pool;
@@ -100,8 +99,7 @@ impl PoolBuilder {
     pub fn build(self) -> Result<Pool, Error> {
         let owner: Arc<Owner> = Owner::new("pool", &self.name);
         let size: usize = match self.workers {
-            // Where the number of cores is unknown, one is certain.
-            0 => std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_WORKERS),
+            0 => sched::cores().min(MAX_WORKERS),
             size @ ..=MAX_WORKERS => size,
             size => {
                 let what: String = format!("{owner} cannot have {size} workers; the most is {MAX_WORKERS}");

@@ -1,6 +1,6 @@
 //! Sharing a loop's range among whoever turns up.
 //!
-//! The range is cut into one part for each seat. A thread starts on its own seat's part, so back-to-back loops find their
+//! The range is cut into one part for each core. A thread starts on the part that goes with its seat, so back-to-back loops find their
 //! data in the same core's cache, and then helps with the others. Nothing is set aside for a thread that has not
 //! arrived, so nobody waits for one.
 //!
@@ -13,7 +13,7 @@ use std::time::Duration;
 use crossbeam_utils::CachePadded;
 
 use super::sched::sync::{AtomicBool, AtomicUsize};
-use super::sched::{Caller, Loan, Progress, Registry, Seat, Slice, current, lend};
+use super::sched::{Caller, Loan, Progress, Registry, Seat, Slice, current, lend, spin_until};
 use super::span::Parent;
 use super::tally::Tally;
 use crate::failure::Error;
@@ -25,6 +25,9 @@ const INLINE_PARTS: usize = 4;
 const COARSE: usize = 8;
 const FINE: usize = 512;
 const LONG_LOOP: Duration = Duration::from_micros(30);
+/// A part that another thread has begun is left to it for this long. If it is only just behind, taking over its data
+/// would cost more than waiting, here and again in the next loop.
+const PATIENCE: Duration = Duration::from_nanos(1500);
 
 /// What one job of a loop is.
 #[derive(Clone, Copy)]
@@ -43,6 +46,7 @@ pub(super) type Body<'a> = &'a (dyn Fn(Range<usize>) + Sync);
 /// A run of units: chunks for `Cut::Exact`, and otherwise indices.
 #[derive(Default)]
 struct Part {
+    start: usize,
     next: AtomicUsize,
     end: usize,
 }
@@ -52,6 +56,8 @@ struct Split<'a> {
     cut: Cut,
     parts: &'a [CachePadded<Part>],
     part_size: usize,
+    /// No chunk is larger than a seat's share, so that jobs which block can use more seats than there are cores.
+    largest: usize,
     /// The seat that starts on the first part.
     first_seat: usize,
     is_long: AtomicBool,
@@ -72,11 +78,11 @@ pub(super) fn run(
     if units == 0 {
         return Ok(());
     }
-    let count: usize = registry.size.min(units);
+    let count: usize = registry.parallelism().min(units);
     let (part_size, longer): (usize, usize) = (units / count, units % count);
     let part = |index: usize| -> CachePadded<Part> {
         let start = |index: usize| -> usize { index.min(count) * part_size + index.min(longer) };
-        CachePadded::new(Part { next: AtomicUsize::new(start(index)), end: start(index + 1) })
+        CachePadded::new(Part { start: start(index), next: AtomicUsize::new(start(index)), end: start(index + 1) })
     };
     let (inline, spilled): ([CachePadded<Part>; INLINE_PARTS], Vec<CachePadded<Part>>);
     let parts: &[CachePadded<Part>] = if count <= INLINE_PARTS {
@@ -89,9 +95,10 @@ pub(super) fn run(
 
     let seat: Option<Seat<'_>> = caller.sit();
     let first_seat: usize = seat.map_or(0, |seat| seat.index);
+    let largest: usize = units.div_ceil(registry.size);
     let is_long: AtomicBool = AtomicBool::new(false);
-    let split: Split<'_> = Split { range, cut, parts, part_size, first_seat, is_long, tally, body };
-    if count == 1 && seat.is_some() {
+    let split: Split<'_> = Split { range, cut, parts, part_size, largest, first_seat, is_long, tally, body };
+    if registry.size.min(units) == 1 && seat.is_some() {
         current::nest(registry, seat, || split.work(0, || false));
         return Ok(());
     }
@@ -109,7 +116,7 @@ impl Split<'_> {
     /// Works for one slice of time.
     fn help(&self, seat: Seat<'_>) -> Progress {
         let mut slice: Slice = Slice::start();
-        let own: usize = (seat.index + seat.registry.size - self.first_seat) % seat.registry.size % self.parts.len();
+        let own: usize = (seat.index + seat.registry.size * self.parts.len() - self.first_seat) % self.parts.len();
         self.work(own, || {
             let is_over: bool = slice.is_over_after_job();
             if slice.lasted() > LONG_LOOP && !self.is_long.load(Relaxed) {
@@ -121,7 +128,11 @@ impl Split<'_> {
 
     #[inline]
     fn work(&self, own: usize, mut should_leave: impl FnMut() -> bool) -> Progress {
-        for part in self.parts[own..].iter().chain(&self.parts[..own]) {
+        let mut patience: Duration = PATIENCE;
+        for (visited, part) in self.parts[own..].iter().chain(&self.parts[..own]).enumerate() {
+            if visited > 0 && !patience.is_zero() && (part.start + 1..part.end).contains(&part.next.load(Relaxed)) {
+                spin_until(std::mem::take(&mut patience), || part.next.load(Relaxed) == part.end);
+            }
             while let Some(units) = self.claim(part) {
                 (self.body)(self.indices(units));
                 if should_leave() {
@@ -152,7 +163,8 @@ impl Split<'_> {
             _ if self.is_long.load(Relaxed) => (left / 4).max(self.part_size / FINE),
             _ => (left / 2).max(self.part_size.div_ceil(COARSE)),
         };
-        size.clamp(1, left)
+        // Whole vectors and cache lines, where the chunk is large enough not to mind.
+        (if size >= 32 { size.next_multiple_of(16) } else { size }).clamp(1, left.min(self.largest))
     }
 
     #[cold]

@@ -17,6 +17,8 @@ pub(super) struct Tally {
     pub(super) fail_fast: bool,
     /// Set by a cancel or a fast failure, and cleared by the wait that reports it.
     stopped: AtomicBool,
+    /// Whether a job was ever lost, so that a loop with none need not lock the ledger.
+    has_lost: AtomicBool,
     ledger: Mutex<Ledger>,
 }
 
@@ -39,7 +41,13 @@ pub(super) struct Waiter(u64);
 impl Tally {
     #[inline]
     pub(super) fn new(handler: Option<Handler>, fail_fast: bool) -> Self {
-        Self { handler, fail_fast, stopped: AtomicBool::new(false), ledger: Mutex::new(Ledger::default()) }
+        Self {
+            handler,
+            fail_fast,
+            stopped: AtomicBool::new(false),
+            has_lost: AtomicBool::new(false),
+            ledger: Mutex::new(Ledger::default()),
+        }
     }
 
     /// For jobs that nobody waits for: failures go to the handler, or else to the log.
@@ -63,6 +71,7 @@ impl Tally {
     }
 
     pub(super) fn cancelled(&self, jobs: usize) {
+        self.has_lost.store(true, Relaxed);
         self.ledger().losses.cancelled += jobs as u64;
     }
 
@@ -72,6 +81,7 @@ impl Tally {
         if self.fail_fast {
             self.stop();
         }
+        self.has_lost.store(true, Relaxed);
         let failure: Failure = owner.job_failed(caught);
         let undelivered: Option<&str> = match &self.handler {
             Some(handler) => {
@@ -95,10 +105,10 @@ impl Tally {
     /// The result of finished work that has one waiter: `value`, unless a job was lost.
     #[inline]
     pub(super) fn conclude<T>(&self, owner: &Owner, value: T) -> Result<T, Error> {
-        let losses: Losses = mem::take(&mut self.ledger().losses);
-        if losses.is_empty() {
+        if !self.has_lost.load(Relaxed) {
             return Ok(value);
         }
+        let losses: Losses = mem::take(&mut self.ledger().losses);
         owner.discard(value);
         Err(Error::of_jobs(owner, losses))
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crossbeam_utils::CachePadded;
 
 use super::lot::Parker;
-use super::sync::{AtomicUsize, Mutex, MutexGuard};
+use super::sync::{AtomicUsize, MODEL, Mutex, MutexGuard};
 use crate::unpoisoned;
 
 const SEARCHING: usize = 1;
@@ -17,11 +17,12 @@ pub(super) struct Idle {
     counts: CachePadded<AtomicUsize>,
     /// The last to fall asleep is the first to be woken, as its cache is the warmest. `None` once the pool has ended.
     sleepers: Mutex<Option<Vec<Arc<Parker>>>>,
+    pub(super) cores: usize,
 }
 
 impl Idle {
-    pub(super) fn new() -> Self {
-        Self { counts: CachePadded::new(AtomicUsize::new(0)), sleepers: Mutex::new(Some(Vec::new())) }
+    pub(super) fn new(cores: usize) -> Self {
+        Self { counts: CachePadded::new(AtomicUsize::new(0)), sleepers: Mutex::new(Some(Vec::new())), cores }
     }
 
     /// Whether some worker sleeps and none searches.
@@ -29,6 +30,11 @@ impl Idle {
     pub(super) fn is_unwatched(&self) -> bool {
         let counts: usize = self.counts.load(Relaxed);
         counts != 0 && counts.is_multiple_of(ASLEEP)
+    }
+
+    /// Whether the searchers would leave no core for the thread that is to give them work.
+    pub(super) fn is_crowded(&self) -> bool {
+        !MODEL && self.counts.load(Relaxed) % ASLEEP >= self.cores
     }
 
     pub(super) fn start_searching(&self) {

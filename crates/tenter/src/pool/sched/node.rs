@@ -72,6 +72,12 @@ impl Node {
         self.state.load(Acquire) < ONE // N2
     }
 
+    /// Whether the caller's count is the only one. For a node that nobody else can find, that is as good as done.
+    #[inline]
+    pub(super) fn is_last(&self) -> bool {
+        self.state.load(Acquire) < 2 * ONE // N2
+    }
+
     /// Adds one to the count, and says whether it was zero.
     pub(super) fn hold(&self) -> bool {
         self.state.fetch_add(ONE, Relaxed) < ONE

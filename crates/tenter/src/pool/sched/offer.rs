@@ -70,7 +70,8 @@ pub(crate) fn lend<R>(caller: &mut Caller<'_>, loan: Loan<'_>, meanwhile: impl F
     registry.announce(&offer.node);
     let result: R = meanwhile(&offer.node);
     let withdrawn: bool = seat.is_some() && registry.board.withdraw(shard, &offer.node);
-    let unused: bool = withdrawn && (matches!(work, Lent::Exclusive(_)) || offer.node.release(registry));
+    let unused: bool =
+        withdrawn && (matches!(work, Lent::Exclusive(_)) || offer.node.is_last() || offer.node.release(registry));
     if !unused {
         caller.wait(&offer.node, None);
     }

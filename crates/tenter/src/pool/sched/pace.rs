@@ -7,22 +7,59 @@ use std::time::{Duration, Instant};
 use super::sync::{MODEL, yield_now};
 
 /// About what it costs to wake a thread, so spinning first at most doubles the cost of a wait.
-const SPIN: Duration = Duration::from_micros(40);
+const SPIN: Duration = Duration::from_micros(50);
+/// The spin of a worker whose work has been coming too seldom to be caught by spinning.
+const SHORT_SPIN: Duration = Duration::from_micros(4);
+const LONG_SLEEP: Duration = Duration::from_micros(200);
 /// Past this, a spinner offers its core between looks, in case the thread it waits for needs it.
 const SPIN_POLITELY: Duration = Duration::from_micros(10);
+/// A worker keeps its seat this long after a visit that paid, since the next of a series of loops is about to come.
+pub(super) const LINGER: Duration = Duration::from_micros(2);
 const SLICE: Duration = Duration::from_micros(250);
 /// Moving work to another core costs about half of this.
 const BRIEF: Duration = Duration::from_micros(2);
 const SHORTEST_GAP: Duration = Duration::from_nanos(250);
 const LONGEST_GAP: Duration = Duration::from_micros(16);
 
+/// How many threads can run at once. Where that is unknown, one is certain.
+pub(crate) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, std::num::NonZero::get)
+}
+
+pub(crate) fn spin_until(limit: Duration, is_over: impl Fn() -> bool) {
+    let mut deadline: Option<Instant> = None;
+    for round in 1_u32.. {
+        if MODEL || is_over() {
+            return;
+        }
+        std::hint::spin_loop();
+        if round.is_multiple_of(4) {
+            let now: Instant = Instant::now();
+            if now >= *deadline.get_or_insert(now + limit) {
+                return;
+            }
+        }
+    }
+}
+
 /// A bounded spell of looking again and again, before sleeping.
-#[derive(Default)]
 pub(super) struct Spin {
     started: Option<Instant>,
+    limit: Duration,
+}
+
+impl Default for Spin {
+    fn default() -> Self {
+        Self { started: None, limit: SPIN }
+    }
 }
 
 impl Spin {
+    /// The spin that follows the work which ended a sleep of this length.
+    pub(super) fn after_sleep(slept: Duration) -> Self {
+        Self { started: None, limit: if slept > LONG_SLEEP { SHORT_SPIN } else { SPIN } }
+    }
+
     /// Lets a moment pass, and at least `gap`. False when it is time to sleep instead.
     pub(super) fn pause(&mut self, gap: Gap) -> bool {
         if MODEL {
@@ -30,15 +67,15 @@ impl Spin {
         }
         let now: Instant = Instant::now();
         let spun: Duration = now - *self.started.get_or_insert(now);
-        if spun > SPIN {
+        if spun + gap.0 > self.limit {
             return false;
         }
         if spun + gap.0 > SPIN_POLITELY {
             yield_now();
         }
         std::hint::spin_loop();
-        while !gap.0.is_zero() && now.elapsed() < gap.0 {
-            std::hint::spin_loop();
+        if !gap.0.is_zero() {
+            spin_until(gap.0, || false);
         }
         true
     }

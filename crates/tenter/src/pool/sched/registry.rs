@@ -62,10 +62,15 @@ impl Registry {
             guests,
             seats: Seats::new(size),
             board: Board::new(size + 1),
-            idle: Idle::new(),
+            idle: Idle::new(super::cores()),
             dozers: CachePadded::new(AtomicUsize::new(0)),
             gate: Gate::new(),
         })
+    }
+
+    /// How many of its jobs can compute at once.
+    pub(crate) fn parallelism(&self) -> usize {
+        self.size.min(self.idle.cores)
     }
 
     pub(super) fn id(&self) -> usize {

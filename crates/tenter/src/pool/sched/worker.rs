@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::lot::Parker;
-use super::pace::{Gap, Spin};
+use super::pace::{Gap, LINGER, Spin, spin_until};
 use super::{Registry, Seat, current};
 
 /// Runs `on_start`, then the pool's work until the pool ends.
@@ -16,13 +16,16 @@ pub(crate) fn work(registry: &Registry, index: usize, on_start: impl FnOnce()) {
     current::nest(registry, None, || {
         on_start();
         registry.idle.start_searching();
+        let mut slept: Duration = Duration::ZERO;
         loop {
-            worker.search();
+            worker.search(Spin::after_sleep(slept));
             if !registry.idle.lie_down(&parker) {
                 return;
             }
             registry.keep_watch(false); // W3
+            let lay_down: Instant = Instant::now();
             parker.park();
+            slept = lay_down.elapsed();
         }
     });
 }
@@ -37,8 +40,8 @@ struct Worker<'a> {
 
 impl Worker<'_> {
     /// Takes what is posted, until for a whole spin there has been nothing, or no seat.
-    fn search(&mut self) {
-        let mut spin: Spin = Spin::default();
+    fn search(&mut self, mut spin: Spin) {
+        let mut has_spun: bool = false;
         loop {
             if self.registry.board.has_posts()
                 && let Some(seat) = self.registry.seats.take(self.seat)
@@ -46,11 +49,14 @@ impl Worker<'_> {
                 self.seat = seat;
                 self.serve();
                 self.registry.seats.release(seat); // W2
-                spin = Spin::default();
+                if has_spun {
+                    spin = Spin::default();
+                }
             }
-            if !spin.pause(self.gap) {
+            if self.registry.idle.is_crowded() || !spin.pause(self.gap) {
                 return;
             }
+            has_spun = true;
         }
     }
 
@@ -68,8 +74,13 @@ impl Worker<'_> {
             let started: Instant = Instant::now();
             (self.shard, missed) = (claim.shard, false);
             claim.run(Seat { registry, index: self.seat }, &mut found);
-            if self.gap.after_visit(started.elapsed()) && registry.board.posts_on(self.shard) <= 1 {
-                break;
+            if self.gap.after_visit(started.elapsed()) {
+                if registry.board.posts_on(self.shard) <= 1 {
+                    break;
+                }
+            } else if self.shard != registry.size {
+                // Not after work from a thread that had no seat: that one needs this seat more.
+                spin_until(LINGER, || registry.board.has_posts());
             }
         }
         if missed {
