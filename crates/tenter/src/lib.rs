@@ -37,7 +37,8 @@
 //!    overflow line.
 //!
 //! Out of reach are the things that end the process: `panic = "abort"`, a panic in a `Drop` that runs while another
-//! panic unwinds, a stack overflow, a signal. Leave the process to systemd or its like.
+//! panic unwinds, a stack overflow, a signal. Leave the process to systemd or its like. Also, when a job returns an `Err`
+//! and one of its captures then panics in `Drop`, Rust discards the `Err`, and only the panic is reported.
 
 #[doc(hidden)]
 #[path = "internal.rs"]

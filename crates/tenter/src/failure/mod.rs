@@ -84,6 +84,12 @@ impl Failure {
         self.0.cause.origin.location.as_ref().map(|(file, line)| (&**file, *line))
     }
 
+    /// Where the failure that this one passes on began, if it is an [`Error`] that went through `?`.
+    pub(crate) fn first_location(&self) -> Option<(&str, u32)> {
+        let first: &Self = sources::downcast_link::<Error>(&**self)?.failures().first()?;
+        first.first_location().or_else(|| first.location())
+    }
+
     /// The backtrace of that same place, if `RUST_BACKTRACE` or `RUST_LIB_BACKTRACE` asks for backtraces.
     pub fn backtrace(&self) -> &Backtrace {
         &self.0.cause.origin.backtrace
@@ -173,7 +179,7 @@ impl fmt::Debug for Failure {
     }
 }
 
-/// Returns a [`Failure`] made from a message, with the arguments of [`format!`].
+/// Returns a [`Failure`] of class `message`, with the arguments of [`format!`].
 ///
 /// ```
 /// fn check(size: u64) -> Result<(), tenter::Failure> {
@@ -187,6 +193,6 @@ impl fmt::Debug for Failure {
 #[macro_export]
 macro_rules! bail {
     ($($message:tt)+) => {
-        return ::core::result::Result::Err($crate::Failure::from(::std::format!($($message)+)))
+        return ::core::result::Result::Err($crate::Failure::from(::std::format!($($message)+)).with_class("message"))
     };
 }

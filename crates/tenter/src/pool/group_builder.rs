@@ -82,6 +82,8 @@ impl GroupBuilder {
     }
 
     /// Cancels the group at its first failure, until the wait that reports it.
+    ///
+    /// With a handler, that wait gives [`Cancelled`](crate::ErrorKind::Cancelled) if any job never started.
     pub fn fail_fast(mut self) -> Self {
         self.fail_fast = true;
         self

@@ -12,10 +12,11 @@ const ENOUGH_ON_OFFER: usize = 2;
 
 type Side<T> = Result<T, Box<Caught>>;
 
-/// Runs two closures, in parallel if a worker is free, and returns both values.
+/// Runs two closures, maybe in parallel, and returns both values.
 ///
-/// It uses the pool whose job is running, or else [the global one](Pool::global). The sides may run in turn, so neither
-/// may wait for the other. It is cheap enough to recurse with no cutoff.
+/// It uses the pool whose job is running, or else [the global one](Pool::global); a scope's body is not a job. It is cheap
+/// enough to recurse with no cutoff, because a thread offers only its two outermost unstarted sides to the others. So the
+/// sides may run in turn even when a worker is free, and neither may wait for the other.
 ///
 /// ```
 /// fn sum(numbers: &[u64]) -> u64 {
@@ -126,12 +127,18 @@ impl Pool {
 fn in_seat<T: Send>(registry: &Registry, run: impl FnOnce() -> T + Send) -> Result<T, Error> {
     let mut caller: Caller<'_> = Caller::admitted(registry)?;
     if let Some(seat) = caller.sit() {
-        return Ok(current::nest(registry, Some(seat), run));
+        return Ok(current::nest(registry, Some(seat), || in_own_frame(run)));
     }
     match offer(&mut caller, || (), run) {
         ((), Ok(value)) => Ok(value),
         ((), Err(_)) => unreachable!("a caller without a seat takes nothing back"),
     }
+}
+
+/// Keeps a job's locals out of its caller's stack frame, which is reserved even when the job runs on another thread.
+#[inline(never)]
+fn in_own_frame<T>(run: impl FnOnce() -> T) -> T {
+    run()
 }
 
 /// Runs `here` while `elsewhere` is on offer. If nobody took that, it comes back as the `Err`.
@@ -141,10 +148,13 @@ where
     F: FnOnce() -> B + Send,
     B: Send,
 {
-    let (owner, parent): (&Owner, Parent) = (&caller.registry.owner, Parent::current());
+    let owner: &Owner = &caller.registry.owner;
+    // This may be running inside another loan, where nothing may unwind.
+    let parent: Parent = owner.guard("the tracing subscriber", Parent::current).unwrap_or_default();
     let (mut job, mut value): (Option<F>, Option<B>) = (Some(elsewhere), None);
     let mut run = || value = job.take().map(|job| parent.in_scope(owner, job));
     let here: A = lend(caller, Loan::Exclusive(&mut run), |_| here());
+    owner.discard(parent);
     (here, value.ok_or_else(|| job.expect("a job that gave no value was not taken")))
 }
 
@@ -157,10 +167,11 @@ fn both<RA: Send, RB: Send>(
     current::with_seat(|seat| match seat {
         None => both_on_global(left, right),
         Some(_) if current::halves_on_offer() >= ENOUGH_ON_OFFER => (side(left), side(right)),
-        Some(seat) => {
-            let (left, right) = offer(&mut Caller::in_job(seat), || side(left), || side(right));
+        Some(seat) => current::with_group(|named| {
+            let right = move || current::for_group(named, || side(right));
+            let (left, right) = offer(&mut Caller::in_job(seat), || side(left), right);
             (left, right.unwrap_or_else(|right| right()))
-        }
+        }),
     })
 }
 
@@ -200,10 +211,10 @@ fn failure_of<T>(owner: &Owner, side: Side<T>) -> Option<Failure> {
     side.map(|value| owner.discard(value)).err().map(|caught| owner.job_failed(caught))
 }
 
-/// The pool that a join on this thread uses.
+/// The name that a join on this thread counts under: that of the job it is part of.
 fn with_owner<R>(visit: impl FnOnce(&Owner) -> R) -> R {
     current::with_seat(|seat: Option<Seat<'_>>| match seat {
-        Some(seat) => visit(&seat.registry.owner),
+        Some(seat) => current::with_group(|named| visit(named.unwrap_or(&seat.registry.owner))),
         None => visit(&Pool::global().registry().owner),
     })
 }

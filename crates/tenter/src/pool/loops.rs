@@ -72,7 +72,8 @@ impl Pool {
 
     /// Maps each item and combines the values, from left to right; `identity` gives the result for no items.
     ///
-    /// `combine` must be associative, and need not be commutative. Each item is one job.
+    /// `combine` must be associative, and need not be commutative. Each item is one job, as in [`map`](Self::map). The
+    /// last calls of `combine` are made by the caller, outside any seat.
     ///
     /// ```
     /// let total = tenter::Pool::global().reduce(&["1", "2", "3"], || 0, |text| Ok(text.parse::<u32>()?), |a, b| a + b)?;
@@ -87,7 +88,7 @@ impl Pool {
     where
         T: Sync,
         U: Send,
-        I: Fn() -> U + Sync,
+        I: FnOnce() -> U,
         M: Fn(&'a T) -> Result<U, Failure> + Sync,
         C: Fn(U, U) -> U + Sync,
     {

@@ -75,6 +75,14 @@ static GLOBAL: OnceLock<Pool> = OnceLock::new();
 /// lock cannot deadlock on a sibling that wants the lock, nested waits finish on one worker, and a stack grows only as
 /// deep as the program's own nesting. Timed waits and futures run no jobs.
 ///
+/// A chain of tasks that each wait for the one before counts as nesting. Work that waits for its own group or task gets
+/// [`ErrorKind::SelfJoin`], but a longer cycle of waits is a deadlock, as it is among threads.
+///
+/// # Tracing
+///
+/// A job runs inside the span that was current when it was submitted. If there was none, a job that its waiter runs is in
+/// that waiter's span.
+///
 /// # Dropping
 ///
 /// Clones, groups and tasks are handles to the pool, which lives while any handle or pending work does. If the very

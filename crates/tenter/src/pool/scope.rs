@@ -56,7 +56,8 @@ impl Pool {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::Job`](crate::ErrorKind::Job) if any job failed, and [`Destroyed`](crate::ErrorKind::Destroyed).
+    /// [`ErrorKind::Job`](crate::ErrorKind::Job) if any job failed, and [`Destroyed`](crate::ErrorKind::Destroyed). What
+    /// `body` gave is then dropped, even if it is an `Err`: to have that reported, do the work in a job.
     ///
     /// # Panics
     ///

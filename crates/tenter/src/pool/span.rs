@@ -9,6 +9,7 @@ use tracing::subscriber::NoSubscriber;
 use crate::report::Owner;
 
 /// The span that was current at a submit, if any was.
+#[derive(Default)]
 pub(super) struct Parent(Option<Box<Span>>);
 
 impl Parent {

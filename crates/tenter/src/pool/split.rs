@@ -13,7 +13,7 @@ use std::time::Duration;
 use crossbeam_utils::CachePadded;
 
 use super::sched::sync::{AtomicBool, AtomicUsize};
-use super::sched::{Caller, Loan, Progress, Registry, Seat, Slice, current, lend, spin_until};
+use super::sched::{Caller, Loan, Progress, Ramp, Registry, Seat, Slice, current, lend, spin_until};
 use super::span::Parent;
 use super::tally::Tally;
 use crate::failure::Error;
@@ -133,8 +133,12 @@ impl Split<'_> {
             if visited > 0 && !patience.is_zero() && (part.start + 1..part.end).contains(&part.next.load(Relaxed)) {
                 spin_until(std::mem::take(&mut patience), || part.next.load(Relaxed) == part.end);
             }
-            while let Some(units) = self.claim(part) {
-                (self.body)(self.indices(units));
+            let mut ramp: Option<Ramp> = matches!(self.cut, Cut::Items).then(Ramp::start);
+            while let Some(units) = self.claim(part, ramp.as_ref().map_or(usize::MAX, Ramp::size)) {
+                (self.body)(self.indices(units.clone()));
+                if let Some(ramp) = &mut ramp {
+                    ramp.after_batch(units.len());
+                }
                 if should_leave() {
                     return Progress::MoreLeft;
                 }
@@ -145,12 +149,13 @@ impl Split<'_> {
 
     /// The next units of a part. Chunks shrink as the part does, so that the threads finish together.
     #[inline]
-    fn claim(&self, part: &Part) -> Option<Range<usize>> {
+    fn claim(&self, part: &Part, most: usize) -> Option<Range<usize>> {
         if self.tally.is_stopped() {
             self.cancel_rest(part);
             return None;
         }
-        let step = |next: usize| -> Option<usize> { (next < part.end).then(|| next + self.chunk(part.end - next)) };
+        let step =
+            |next: usize| -> Option<usize> { (next < part.end).then(|| next + self.chunk(part.end - next).min(most)) };
         let mut end: usize = 0;
         let start: usize = part.next.fetch_update(Relaxed, Relaxed, |next| step(next).inspect(|&to| end = to)).ok()?;
         Some(start..end)

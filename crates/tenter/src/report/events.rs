@@ -105,6 +105,7 @@ impl Event {
 ///
 /// It runs on the thread that failed, before the failure is delivered, and maybe on several threads at a time, so it
 /// should be quick. If it panics, that is reported under the name `tenter.listener` and it stays subscribed.
+/// Listeners hear of a failure that a listener causes, but not of one caused while hearing of that.
 pub fn subscribe(listener: impl Fn(&Event) + Send + Sync + 'static) -> Subscription {
     let listener: Arc<Listener> = Arc::new(Guarded::new(Box::new(listener), &LISTENER_OWNER));
     change_listeners(|all| all.push(Arc::clone(&listener)));

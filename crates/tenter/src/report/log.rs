@@ -26,7 +26,10 @@ pub(super) fn write(owner: &Owner, happened: &str, failure: &Failure, next: &str
         message.truncate((0..=MAX_MESSAGE).rfind(|&at| message.is_char_boundary(at)).unwrap_or(0));
         message.push_str("...");
     }
-    let place: String = failure.location().map(|(file, line)| format!(" at {file}:{line}")).unwrap_or_default();
+    let place: String = [("", failure.location()), (", begun", failure.first_location())]
+        .into_iter()
+        .filter_map(|(label, location)| location.map(|(file, line)| format!("{label} at {file}:{line}")))
+        .collect();
     emit(owner, failure.class(), &format!("{owner} {happened}: {message} ({}{place}); {next}", failure.class()));
 }
 

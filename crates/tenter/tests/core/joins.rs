@@ -2,9 +2,9 @@
 
 use std::panic::{catch_unwind, panic_any};
 
-use tenter::{ErrorKind, Failure, join, try_join};
+use tenter::{ErrorKind, Failure, Pool, join, try_join};
 
-use crate::support::{Count, WAYS_TO_FAIL, case, error_of, errs, only_failure, panics};
+use crate::support::{Count, Gate, WAYS_TO_FAIL, case, error_of, errs, only_failure, panics};
 
 fn fibonacci(n: u32) -> u32 {
     if n < 2 {
@@ -156,5 +156,20 @@ fn a_joins_panic_keeps_its_location_as_a_threads_crash() {
     case(|c| {
         let thread = tenter::Thread::builder(c.name()).spawn_once(|_| join(|| Ok(()), || panic!("boom in join")).0);
         assert_eq!(only_failure(thread.unwrap().join()).location().unwrap().0, file!());
+    });
+}
+
+#[test]
+fn a_panic_in_a_join_counts_under_the_named_group_of_its_job() {
+    case(|c| {
+        let (pool, stolen): (Pool, Gate) = (Pool::new(2).unwrap(), Gate::new());
+        let group: tenter::Group = pool.group_builder().name(c.name()).build();
+        let right = move || {
+            stolen.open();
+            tenter::join(|| (), || panic!("boom"));
+        };
+        group.submit(move || tenter::join(|| stolen.pass(), right).0).unwrap();
+        assert!(only_failure(group.wait()).is_panic());
+        c.assert_reported(1, 0);
     });
 }

@@ -274,3 +274,11 @@ fn a_finished_pool_lets_go_of_its_handler() {
         drops.await_at_least(1);
     });
 }
+
+#[test]
+fn an_installed_job_takes_no_room_on_a_caller_that_is_no_guest() {
+    case(|c| {
+        let pool: Pool = Pool::builder().name(c.name()).workers(1).stack_size(64 << 20).build().unwrap();
+        assert_eq!(pool.install(|| std::hint::black_box(&mut [1_u8; 8 << 20]).len()).unwrap(), 8 << 20);
+    });
+}

@@ -144,3 +144,12 @@ fn fail_fast_starts_no_more_chunks_and_says_how_many_it_skipped() {
         });
     });
 }
+
+#[test]
+fn a_panic_in_reduces_identity_is_a_failure() {
+    case(|c| {
+        let empty = c.pool(1).reduce(&[0; 0], || panic!("boom in identity"), |&item| Ok(item), |a, b| a + b);
+        assert!(crate::support::only_failure(empty).is_panic());
+        c.assert_reported(1, 0);
+    });
+}

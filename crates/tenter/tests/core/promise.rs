@@ -3,7 +3,7 @@
 use std::any::type_name;
 use std::thread;
 
-use tenter::{Error, ErrorKind, Failure};
+use tenter::{Error, ErrorKind, Failure, Pool};
 
 use crate::support::{Boom, Count, Gate, Line, MOMENT, Token, WAYS_TO_FAIL, case, error_of, errs, eventually};
 
@@ -266,5 +266,17 @@ fn handles_dropped_by_a_panicking_job_log_their_failures() {
         error_of(result, ErrorKind::Job);
         pool.destroy().unwrap();
         c.assert_reported(3, 2);
+    });
+}
+
+#[test]
+fn a_failure_that_was_passed_on_is_logged_with_the_line_where_it_began() {
+    case(|c| {
+        let pool: Pool = c.pool(1);
+        let (inner, line): (Pool, u32) = (pool.clone(), line!() + 1);
+        let fails = || panic!("boom");
+        pool.submit(move || Ok(inner.scope(|s| s.submit(fails))?)).unwrap();
+        pool.destroy().unwrap();
+        c.assert_logged_once(&format!("begun at {}:{line}", file!()));
     });
 }

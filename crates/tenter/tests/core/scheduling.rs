@@ -328,3 +328,64 @@ fn a_stolen_side_of_a_join_keeps_its_span() {
         assert_eq!(c.pool(2).install(|| span.in_scope(sides)).unwrap(), ((), (span.id(), 1)));
     });
 }
+
+#[test]
+fn a_guest_that_waits_for_a_flood_gives_its_seat_to_other_work() {
+    fn flood(group: Group, ended: Count) -> Result<(), tenter::Failure> {
+        if ended.get() == 0 {
+            group.clone().submit(move || flood(group, ended))?;
+        }
+        Ok(())
+    }
+    case(|c| {
+        let pool: Pool = c.pool(1);
+        // The waiter or the worker may win the seat, so there are rounds enough for both.
+        for _ in 0..20 {
+            let (group, ended): (Group, Count) = (pool.group(), Count::new());
+            let (own, other): (Group, Pool) = (group.clone(), pool.clone());
+            let first = move || {
+                other.submit(move || ended.hit())?;
+                flood(own, ended)
+            };
+            group.submit(first).unwrap();
+            group.wait().unwrap();
+        }
+    });
+}
+
+#[test]
+fn slow_items_of_a_map_are_not_batched_behind_each_other() {
+    case(|c| {
+        let second_ran: Gate = Gate::new();
+        let item = |&index: &usize| -> Result<(), tenter::Failure> {
+            match index {
+                0 => second_ran.pass(),
+                1 => second_ran.open(),
+                _ => {}
+            }
+            Ok(())
+        };
+        assert_eq!(c.pool(2).map(&(0..64).collect::<Vec<usize>>(), item).unwrap().len(), 64);
+    });
+}
+
+#[test]
+fn the_drop_of_a_handler_may_use_the_pool_from_its_only_worker() {
+    struct Flush(Pool, Gate);
+    impl Drop for Flush {
+        fn drop(&mut self) {
+            self.0.install(|| self.1.open()).unwrap();
+        }
+    }
+    case(|c| {
+        let (pool, dropped, flushed): (Pool, Gate, Gate) = (c.pool(1), Gate::new(), Gate::new());
+        let flush: Flush = Flush(pool.clone(), flushed);
+        let group: Group = pool.group_builder().error_handler(move |_| _ = &flush).build();
+        group.submit(move || dropped.pass()).unwrap();
+        drop(group);
+        dropped.open();
+        flushed.pass();
+        pool.destroy().unwrap();
+        c.assert_reported(0, 0);
+    });
+}

@@ -107,6 +107,10 @@ impl Board {
         self.0[shard].len.load(Relaxed)
     }
 
+    pub(super) fn posts(&self) -> usize {
+        self.0.iter().map(|shard| shard.len.load(Relaxed)).sum()
+    }
+
     pub(super) fn has_posts(&self) -> bool {
         self.0.iter().any(|shard| shard.len.load(Relaxed) != 0)
     }

@@ -65,7 +65,10 @@ impl<'a> Caller<'a> {
     /// The caller's seat, taking a free one if it has none and the pool has guests.
     #[inline]
     pub(crate) fn sit(&mut self) -> Option<Seat<'a>> {
-        if matches!(self.standing, Standing::Outside) && self.registry.guests {
+        if matches!(self.standing, Standing::Outside)
+            && self.registry.guests
+            && !self.registry.workers_turn.load(Relaxed)
+        {
             self.standing = self.registry.seats.take(0).map_or(Standing::Outside, Standing::Guest);
         }
         self.seat()
@@ -75,9 +78,18 @@ impl<'a> Caller<'a> {
     fn stand_up(&mut self) {
         if let Standing::Guest(index) = self.standing {
             self.standing = Standing::Outside;
+            if self.is_in_the_way(0) {
+                self.registry.workers_turn.store(true, Relaxed);
+            }
             self.registry.seats.release(index);
             self.registry.keep_watch(false); // W2
         }
+    }
+
+    /// Whether more than `own_posts` are waiting for a seat.
+    #[inline]
+    fn is_in_the_way(&self, own_posts: usize) -> bool {
+        !self.registry.seats.any_free() && self.registry.board.posts() > own_posts
     }
 
     /// Waits until `node` is done. With a seat, it runs the jobs of `queue` and the work below `node`, and nothing else.
@@ -93,6 +105,12 @@ impl<'a> Caller<'a> {
                 last = claim.shard;
                 claim.run(self.seat().expect("only a seated caller claims"), &mut || ());
                 spin = Spin::default();
+                // A guest serves only its own queue, so it leaves the seat to a worker, which takes turns among all.
+                if let (Standing::Guest(_), Some(queue)) = (self.standing, queue)
+                    && self.is_in_the_way(queue.live_lanes())
+                {
+                    self.stand_up();
+                }
             }
         }
     }

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::sync::{AtomicUsize, per_thread};
 use super::{Node, Registry, Seat};
+use crate::report::Owner;
 
 #[derive(Clone, Copy)]
 struct Frame {
@@ -19,11 +20,19 @@ struct Frame {
     seat: usize,
     /// That seat's count of join halves on offer, or null.
     halves: *const AtomicUsize,
+    /// The named group whose job this is, or null.
+    named: *const Owner,
     outer: *const Frame,
 }
 
-const OUTSIDE: Frame =
-    Frame { node: ptr::null(), registry: ptr::null(), seat: 0, halves: ptr::null(), outer: ptr::null() };
+const OUTSIDE: Frame = Frame {
+    node: ptr::null(),
+    registry: ptr::null(),
+    seat: 0,
+    halves: ptr::null(),
+    named: ptr::null(),
+    outer: ptr::null(),
+};
 
 per_thread! {
     static FRAME: Cell<Frame> = Cell::new(OUTSIDE);
@@ -40,8 +49,9 @@ fn frames() -> impl Iterator<Item = Frame> {
     std::iter::successors(Some(top()), |frame| unsafe { frame.outer.as_ref().copied() })
 }
 
+/// `node` must outlive the call.
 #[inline]
-fn with_frame<R>(seat: Option<Seat<'_>>, node: &Node, run: impl FnOnce() -> R) -> R {
+fn with_frame<R>(seat: Option<Seat<'_>>, named: Option<&Owner>, node: *const Node, run: impl FnOnce() -> R) -> R {
     struct Restore(Frame);
     impl Drop for Restore {
         #[inline]
@@ -52,7 +62,13 @@ fn with_frame<R>(seat: Option<Seat<'_>>, node: &Node, run: impl FnOnce() -> R) -
     let saved: Restore = Restore(top());
     let mut frame: Frame = Frame { node, outer: &saved.0, ..saved.0 };
     if let Some(Seat { registry, index }) = seat {
-        frame = Frame { registry, seat: index, halves: registry.board.halves(index), ..frame };
+        frame = Frame {
+            registry,
+            seat: index,
+            halves: registry.board.halves(index),
+            named: named.map_or(ptr::null(), ptr::from_ref),
+            ..frame
+        };
     }
     FRAME.with(|current| current.set(frame));
     run()
@@ -61,12 +77,25 @@ fn with_frame<R>(seat: Option<Seat<'_>>, node: &Node, run: impl FnOnce() -> R) -
 /// Runs work that belongs to `node`, in `seat`.
 #[inline]
 pub(crate) fn enter<R>(seat: Seat<'_>, node: &Node, run: impl FnOnce() -> R) -> R {
-    with_frame(Some(seat), node, run)
+    with_frame(Some(seat), None, node, run)
+}
+
+/// Runs part of a job of the group `named`, if it has a name of its own, in the current seat.
+#[inline]
+pub(crate) fn for_group<R>(named: Option<&Owner>, run: impl FnOnce() -> R) -> R {
+    if named.is_none() { run() } else { with_seat(|seat| with_frame(seat, named, node(), run)) }
+}
+
+/// Calls `visit` with the named group whose job is running.
+#[inline]
+pub(crate) fn with_group<R>(visit: impl FnOnce(Option<&Owner>) -> R) -> R {
+    // SAFETY: null, or borrowed by a live `with_frame`, which outlasts `visit`.
+    visit(unsafe { top().named.as_ref() })
 }
 
 /// Runs work that belongs to `node` but is no job, and needs no seat.
 pub(super) fn enter_unseated<R>(node: &Node, run: impl FnOnce() -> R) -> R {
-    with_frame(None, node, run)
+    with_frame(None, None, node, run)
 }
 
 /// Runs code that is inside the pool but has no node of its own, such as a scope's body. `None` keeps the seat as it is.
@@ -74,7 +103,7 @@ pub(super) fn enter_unseated<R>(node: &Node, run: impl FnOnce() -> R) -> R {
 pub(crate) fn nest<R>(registry: &Registry, seat: Option<Seat<'_>>, run: impl FnOnce() -> R) -> R {
     // SAFETY: the count is never raised, and the node does not outlive this call.
     let node: Node = unsafe { Node::below_current(registry, 0) };
-    with_frame(seat, &node, run)
+    with_frame(seat, None, &raw const node, run)
 }
 
 #[inline]

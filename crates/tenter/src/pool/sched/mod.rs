@@ -28,7 +28,7 @@ pub(crate) use job::{Job, Work};
 pub(crate) use lot::Enlisted;
 pub(crate) use node::Node;
 pub(crate) use offer::{AbortOnUnwind, Loan, Progress, lend};
-pub(crate) use pace::{Slice, cores, spin_until};
+pub(crate) use pace::{Ramp, Slice, cores, spin_until};
 pub(crate) use queue::{Queue, Sink};
 pub(crate) use registry::{Pass, Registry};
 pub(crate) use seats::Seat;

@@ -101,6 +101,30 @@ impl Gap {
     }
 }
 
+/// How many items to take at a time. Nobody can take over a batch, so it starts at one and stays short in time.
+pub(crate) struct Ramp {
+    size: usize,
+    since: Instant,
+}
+
+impl Ramp {
+    const BATCH: Duration = Duration::from_micros(50);
+
+    pub(crate) fn start() -> Self {
+        Self { size: 1, since: Instant::now() }
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.size
+    }
+
+    pub(crate) fn after_batch(&mut self, size: usize) {
+        let began: Instant = std::mem::replace(&mut self.since, Instant::now());
+        let would_fit: u128 = size as u128 * Self::BATCH.as_nanos() / (self.since - began).as_nanos().max(1);
+        self.size = usize::try_from(would_fit).unwrap_or(usize::MAX).clamp(1, size.saturating_mul(8));
+    }
+}
+
 /// A turn with one source of work, after which a thread looks at the others, so that none starves.
 pub(crate) struct Slice {
     started: Instant,

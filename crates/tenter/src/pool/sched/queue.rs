@@ -144,6 +144,10 @@ impl Queue {
         self.lanes[index].get().is_some_and(|lane| lane.live.load(Relaxed))
     }
 
+    pub(super) fn live_lanes(&self) -> usize {
+        (0..self.lanes.len()).filter(|&index| self.is_live(index)).count()
+    }
+
     /// The first live lane after `last`.
     pub(super) fn live_lane(&self, last: usize) -> Option<usize> {
         (last + 1..self.lanes.len()).chain(0..=last).find(|&index| self.is_live(index))
@@ -157,7 +161,7 @@ impl Queue {
     /// One visit: runs jobs for a slice of time, from this seat's lane and from `victim`.
     pub(super) fn serve(self: Arc<Self>, seat: Seat<'_>, victim: usize, found: &mut dyn FnMut()) {
         let own: &Lane = self.lane(seat.index);
-        current::enter(seat, &self.node, || {
+        let visit = || {
             let mut slice: Slice = Slice::start();
             let (mut next, mut more_to_steal): (Option<Job>, bool) = self.first_job(seat, victim);
             if next.is_some() {
@@ -176,8 +180,14 @@ impl Queue {
             if self.is_live(seat.index) {
                 self.take_from(seat.registry, seat.index, Backlog::forget_nesting);
             }
-        });
+        };
+        current::enter(seat, &self.node, || current::for_group(self.sink.named.as_deref(), visit));
         self.release(seat.registry);
+        if let Some(last) = Arc::into_inner(self) {
+            // Dropping a handler runs user code, which may block or use the pool as a job would.
+            found();
+            current::nest(seat.registry, Some(seat), || drop(last));
+        }
     }
 
     /// The victim gets its turn even when this seat has jobs of its own, which may go on making more for ever.

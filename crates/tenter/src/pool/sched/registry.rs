@@ -25,7 +25,7 @@ use super::idle::Idle;
 use super::lot::Lot;
 use super::node::DOZING;
 use super::seats::Seats;
-use super::sync::{AtomicUsize, fence};
+use super::sync::{AtomicBool, AtomicUsize, fence};
 use super::{Node, current};
 use crate::failure::{Error, ErrorKind};
 use crate::report::Owner;
@@ -36,6 +36,9 @@ pub(crate) struct Registry {
     pub(crate) size: usize,
     pub(crate) lot: Lot,
     pub(super) guests: bool,
+    /// Set by a guest that leaves a full pool with work posted, and cleared by the next worker to take a seat. Guests stay
+    /// out meanwhile, or one could keep taking the seat back before a worker has woken.
+    pub(super) workers_turn: AtomicBool,
     pub(super) seats: Seats,
     pub(super) board: Board,
     pub(super) idle: Idle,
@@ -60,6 +63,7 @@ impl Registry {
             owner,
             size,
             guests,
+            workers_turn: AtomicBool::new(false),
             seats: Seats::new(size),
             board: Board::new(size + 1),
             idle: Idle::new(super::cores()),

@@ -1,6 +1,7 @@
 //! A worker's life: search without a seat, work with one, and sleep when there is nothing to do.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::lot::Parker;
@@ -47,6 +48,9 @@ impl Worker<'_> {
                 && let Some(seat) = self.registry.seats.take(self.seat)
             {
                 self.seat = seat;
+                if self.registry.workers_turn.load(Relaxed) {
+                    self.registry.workers_turn.store(false, Relaxed);
+                }
                 self.serve();
                 self.registry.seats.release(seat); // W2
                 if has_spun {
