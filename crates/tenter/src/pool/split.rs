@@ -22,7 +22,7 @@ use crate::failure::Error;
 const INLINE_PARTS: usize = 4;
 /// The smallest chunk, as a fraction of a part: in a short loop, where each claim counts, and in a long one, where an
 /// even finish does.
-const COARSE: usize = 8;
+const COARSE: usize = 4;
 const FINE: usize = 512;
 const LONG_LOOP: Duration = Duration::from_micros(30);
 /// A part that another thread has begun is left to it for this long. If it is only just behind, taking over its data

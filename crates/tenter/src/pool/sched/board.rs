@@ -48,6 +48,10 @@ pub(super) enum Source {
 }
 
 impl Claim {
+    pub(super) fn is_exclusive(&self) -> bool {
+        matches!(&self.source, Source::Offer(offer) if offer.is_exclusive())
+    }
+
     /// Calls `found` before running anything, but after taking off the board what this thread has emptied.
     pub(super) fn run(self, seat: Seat<'_>, found: &mut dyn FnMut()) {
         match self.source {
@@ -58,7 +62,7 @@ impl Claim {
 }
 
 impl Shard {
-    #[inline]
+    #[inline(always)]
     fn change<R>(&self, change: impl FnOnce(&mut Posts) -> R) -> R {
         let mut posts: Guard<'_, Posts> = self.posts.lock();
         let result: R = change(&mut posts);
@@ -123,13 +127,15 @@ impl Board {
         self.0[shard].change(|posts| posts.lanes.remove(place));
     }
 
+    /// Says whether the shard was empty before.
     #[inline]
-    pub(super) fn post_offer(&self, shard: usize, offer: Posted) {
+    pub(super) fn post_offer(&self, shard: usize, offer: Posted) -> bool {
         let shard: &Shard = &self.0[shard];
         shard.change(|posts| {
             shard.count_half(&offer, 1);
             posts.offers.push_back(offer);
-        });
+            posts.offers.len() + posts.lanes.len() == 1
+        })
     }
 
     /// Takes the offer of `node` off the board, and says whether it was there. If so, the caller has its count.

@@ -83,7 +83,15 @@ pub(crate) fn enter<R>(seat: Seat<'_>, node: &Node, run: impl FnOnce() -> R) -> 
 /// Runs part of a job of the group `named`, if it has a name of its own, in the current seat.
 #[inline]
 pub(crate) fn for_group<R>(named: Option<&Owner>, run: impl FnOnce() -> R) -> R {
-    if named.is_none() { run() } else { with_seat(|seat| with_frame(seat, named, node(), run)) }
+    if named.map_or(ptr::null(), ptr::from_ref) == top().named {
+        return run();
+    }
+    in_group_frame(named, run)
+}
+
+#[inline(never)]
+fn in_group_frame<R>(named: Option<&Owner>, run: impl FnOnce() -> R) -> R {
+    with_seat(|seat| with_frame(seat, named, node(), run))
 }
 
 /// Calls `visit` with the named group whose job is running.

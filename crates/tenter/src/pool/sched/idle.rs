@@ -34,7 +34,7 @@ impl Idle {
 
     /// Whether the searchers would leave no core for the thread that is to give them work.
     pub(super) fn is_crowded(&self) -> bool {
-        !MODEL && self.counts.load(Relaxed) % ASLEEP >= self.cores
+        !MODEL && self.counts.load(Relaxed) % ASLEEP >= self.cores.max(2)
     }
 
     pub(super) fn start_searching(&self) {

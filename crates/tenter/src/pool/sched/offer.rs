@@ -66,8 +66,12 @@ pub(crate) fn lend<R>(caller: &mut Caller<'_>, loan: Loan<'_>, meanwhile: impl F
     // SAFETY: O2: below, the only count is taken back or the wait sees zero, and `guard` rules out unwinding.
     let offer: Offer<'_> = Offer { node: unsafe { Node::below_current(registry, 1) }, work };
     let guard: AbortOnUnwind = AbortOnUnwind;
-    registry.board.post_offer(shard, Posted(NonNull::from(&offer).cast()));
-    registry.announce(&offer.node);
+    if registry.board.post_offer(shard, Posted(NonNull::from(&offer).cast())) {
+        registry.announce(&offer.node);
+    } else {
+        // Something was posted already, so W1 is kept. A dozer may miss this, and is under no duty to help with an offer.
+        registry.tell_dozers(&offer.node);
+    }
     let result: R = meanwhile(&offer.node);
     let withdrawn: bool = seat.is_some() && registry.board.withdraw(shard, &offer.node);
     let unused: bool =
@@ -80,15 +84,18 @@ pub(crate) fn lend<R>(caller: &mut Caller<'_>, loan: Loan<'_>, meanwhile: impl F
 }
 
 impl Posted {
+    #[inline]
     fn offer(&self) -> &Offer<'static> {
         // SAFETY: O1 and O2. The lifetime is a lie that does not leave this `impl`.
         unsafe { self.0.as_ref() }
     }
 
+    #[inline]
     pub(super) fn node(&self) -> &Node {
         &self.offer().node
     }
 
+    #[inline]
     pub(super) fn is_exclusive(&self) -> bool {
         matches!(self.offer().work, Lent::Exclusive(_))
     }

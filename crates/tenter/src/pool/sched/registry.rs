@@ -77,6 +77,7 @@ impl Registry {
         self.size.min(self.idle.cores)
     }
 
+    #[inline]
     pub(super) fn id(&self) -> usize {
         std::ptr::from_ref(self).addr()
     }
@@ -88,6 +89,11 @@ impl Registry {
         if self.idle.is_unwatched() && self.seats.any_free() {
             self.idle.wake(false);
         }
+        self.tell_dozers(node);
+    }
+
+    #[inline]
+    pub(super) fn tell_dozers(&self, node: &Node) {
         if self.dozers.load(Relaxed) != 0 {
             self.wake_dozers(node);
         }

@@ -77,8 +77,10 @@ impl Worker<'_> {
         while let Some(claim) = registry.board.claim_any(self.shard) {
             let started: Instant = Instant::now();
             (self.shard, missed) = (claim.shard, false);
+            // A stolen half also costs its owner, who offers another in its place and must wait for this one.
+            let discount: u32 = if claim.is_exclusive() { 4 } else { 1 };
             claim.run(Seat { registry, index: self.seat }, &mut found);
-            if self.gap.after_visit(started.elapsed()) {
+            if self.gap.after_visit(started.elapsed() / discount) {
                 if registry.board.posts_on(self.shard) <= 1 {
                     break;
                 }
