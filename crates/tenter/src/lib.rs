@@ -50,8 +50,9 @@ mod report;
 mod supervise;
 
 pub use executor::Transactions;
-pub use failure::{Error, ErrorKind, Failure, Outcome};
+pub use failure::{Error, ErrorKind, Failure, Outcome, Recovery};
 pub use pool::{Group, GroupBuilder, Pool, PoolBuilder, Refused, Scope, Task, WorkerLocal, join, try_join};
+pub use pool::{OnError, Stopped, attempt, retry_job, skip_job};
 pub use report::{Event, Stats, Subscription, stats, stats_of, subscribe};
 pub use supervise::{Backoff, Context, Restart, Thread, ThreadBuilder, supervise};
 

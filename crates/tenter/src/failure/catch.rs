@@ -9,11 +9,15 @@ use std::backtrace::Backtrace;
 use std::cell::RefCell;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::{self, AssertUnwindSafe, PanicHookInfo};
-use std::sync::Once;
+use std::sync::{Once, OnceLock};
 
-use super::{Failure, Origin};
+use super::{Failure, Origin, Recovery};
 
 const MAX_NOTES: usize = 8;
+const NO_TEXT: &str = "a panic whose payload is not text";
+
+/// Set once a pool uses the terminal debugger.
+static HOLD: OnceLock<fn(&Raised<'_>) -> Option<Recovery>> = OnceLock::new();
 
 type Payload = Box<dyn Any + Send>;
 
@@ -40,40 +44,43 @@ pub(crate) struct Caught {
     pub(crate) payload: Option<Payload>,
     /// A panic that `join` resumes is caught again further up, and must count once.
     pub(crate) counted: bool,
+    /// What the debugger was told while it held this panic.
+    pub(crate) answer: Option<Recovery>,
 }
 
 impl Caught {
     #[cold]
     fn returned(failure: Failure) -> Box<Self> {
-        Box::new(Self { failure, payload: None, counted: false })
+        Box::new(Self { failure, payload: None, counted: false, answer: None })
     }
 
     #[cold]
     fn panicked(payload: Payload) -> Box<Self> {
         let new = |origin: Origin| -> Failure {
-            let text: &str = text_of(&*payload).unwrap_or("a panic whose payload is not text");
+            let text: &str = text_of(&*payload).unwrap_or(NO_TEXT);
             Failure::new("panic", text.into(), true, origin)
         };
-        let (failure, counted): (Failure, bool) = match take_note(&*payload) {
-            Some(Note::Resumed { failure, counted, .. }) => (failure, counted),
-            Some(Note::Raised(origin)) => (new(origin), false),
-            None => (new(Origin { location: None, backtrace: Backtrace::disabled() }), false),
+        let (failure, counted, answer): (Failure, bool, Option<Recovery>) = match take_note(&*payload) {
+            Some(Note::Resumed { failure, counted, answer, .. }) => (failure, counted, answer),
+            Some(Note::Raised(origin, answer)) => (new(origin), false, answer),
+            None => (new(Origin { location: None, backtrace: Backtrace::disabled() }), false, None),
         };
-        Box::new(Self { failure, payload: Some(payload), counted })
+        Box::new(Self { failure, payload: Some(payload), counted, answer })
     }
 
     /// Goes on unwinding with the original payload. The next `catch` gets this same failure.
     pub(crate) fn resume(self) -> ! {
-        let payload: Payload = self.payload.expect("only a panic is resumed");
-        let note: Note = Note::Resumed { failure: self.failure, counted: self.counted, address: address(&*payload) };
+        let Self { failure, payload, counted, answer } = self;
+        let payload: Payload = payload.expect("only a panic is resumed");
+        let note: Note = Note::Resumed { failure, counted, answer, address: address(&*payload) };
         leave_note(&*payload, note);
         panic::resume_unwind(payload)
     }
 }
 
 enum Note {
-    Raised(Origin),
-    Resumed { failure: Failure, counted: bool, address: usize },
+    Raised(Origin, Option<Recovery>),
+    Resumed { failure: Failure, counted: bool, answer: Option<Recovery>, address: usize },
 }
 
 /// The hook sees a payload before it is boxed, so it is known by its type and text, not by its address.
@@ -116,11 +123,27 @@ fn take_note(payload: &dyn Any) -> Option<Note> {
     let wanted: Fingerprint = fingerprint(payload);
     with_notes(|notes| {
         let index: usize = notes.iter().rposition(|(found, note)| match note {
-            Note::Raised(_) => *found == wanted,
+            Note::Raised(..) => *found == wanted,
             Note::Resumed { address: at, .. } => *found == wanted && *at == address(payload),
         })?;
         Some(notes.remove(index).1)
     })
+}
+
+/// A panic that has not begun to unwind.
+pub(crate) struct Raised<'a> {
+    pub(crate) text: &'a str,
+    pub(crate) location: Option<(&'a str, u32)>,
+    pub(crate) backtrace: &'a Backtrace,
+}
+
+/// Has the hook call `hold`, which must not panic, for every panic from now on, and has every failure take a backtrace.
+pub(crate) fn hold_panics(hold: fn(&Raised<'_>) -> Option<Recovery>) {
+    HOLD.get_or_init(|| hold);
+}
+
+pub(super) fn backtrace() -> Backtrace {
+    if HOLD.get().is_some() { Backtrace::force_capture() } else { Backtrace::capture() }
 }
 
 /// Chains Tenter's hook to the current one, once. The hook runs no user code but that earlier hook.
@@ -133,12 +156,15 @@ pub(crate) fn install_hook() {
     INSTALL.call_once(|| {
         let earlier: Box<dyn Fn(&PanicHookInfo<'_>) + Send + Sync> = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
-            let origin: Origin = Origin {
-                location: info.location().map(|at| (at.file().to_owned().into(), at.line())),
-                backtrace: Backtrace::capture(),
-            };
-            leave_note(info.payload(), Note::Raised(origin));
+            let location: Option<(&str, u32)> = info.location().map(|at| (at.file(), at.line()));
+            let backtrace: Backtrace = backtrace();
             earlier(info);
+            let text: &str = text_of(info.payload()).unwrap_or(NO_TEXT);
+            let answer: Option<Recovery> =
+                HOLD.get().and_then(|hold| hold(&Raised { text, location, backtrace: &backtrace }));
+            let origin: Origin =
+                Origin { location: location.map(|(file, line)| (file.to_owned().into(), line)), backtrace };
+            leave_note(info.payload(), Note::Raised(origin, answer));
         }));
     });
 }

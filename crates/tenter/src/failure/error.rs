@@ -160,7 +160,7 @@ impl Error {
         self.0.losses.failed
     }
 
-    /// How many jobs never started. They are not failures.
+    /// How many jobs never started, or were skipped while they owed a value. They are not failures.
     pub fn cancelled_count(&self) -> u64 {
         self.0.losses.cancelled
     }

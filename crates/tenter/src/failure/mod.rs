@@ -3,6 +3,7 @@
 mod catch;
 mod error;
 mod outcome;
+mod recovery;
 mod sources;
 
 use std::any::type_name;
@@ -14,10 +15,11 @@ use std::ops::Deref;
 use std::panic::Location;
 use std::sync::Arc;
 
-pub(crate) use catch::{Caught, catch, catch_panic, install_hook};
+pub(crate) use catch::{Caught, Raised, catch, catch_panic, hold_panics, install_hook};
 pub(crate) use error::Losses;
 pub use error::{Error, ErrorKind};
 pub use outcome::Outcome;
+pub use recovery::Recovery;
 
 type BoxError = Box<dyn StdError + Send + Sync + 'static>;
 
@@ -42,10 +44,12 @@ type BoxError = Box<dyn StdError + Send + Sync + 'static>;
 #[derive(Clone)]
 pub struct Failure(Arc<Labelled>);
 
-/// The class stands apart from the cause so that one clone can be relabelled without changing the others.
+/// The labels stand apart from the cause so that one clone can be relabelled without changing the others.
 #[derive(Clone)]
 struct Labelled {
     class: &'static str,
+    /// What the job that returns this asks for.
+    asked: Recovery,
     cause: Arc<Cause>,
 }
 
@@ -63,7 +67,7 @@ struct Origin {
 
 impl Failure {
     fn new(class: &'static str, error: BoxError, is_panic: bool, origin: Origin) -> Self {
-        Self(Arc::new(Labelled { class, cause: Arc::new(Cause { error, is_panic, origin }) }))
+        Self(Arc::new(Labelled { class, asked: Recovery::Fail, cause: Arc::new(Cause { error, is_panic, origin }) }))
     }
 
     /// The error's [type name](type_name), or `"panic"`. It holds no user data, so it is safe as a metric's label.
@@ -109,6 +113,17 @@ impl Failure {
         self
     }
 
+    pub(crate) fn asked(&self) -> Recovery {
+        self.0.asked
+    }
+
+    pub(crate) fn asking(mut self, recovery: Recovery) -> Self {
+        if self.asked() != recovery {
+            Arc::make_mut(&mut self.0).asked = recovery;
+        }
+        self
+    }
+
     /// This failure as a [`std::error::Error`] of kind [`ErrorKind::Job`]. `?` turns it back into the same failure.
     pub fn into_error(self) -> Error {
         Error::bare(self)
@@ -133,7 +148,7 @@ impl Failure {
             Some(first) => (first.class(), first.is_panic()),
             None => (class, false),
         };
-        let origin: Origin = Origin { location: Some((at.file().into(), at.line())), backtrace: Backtrace::capture() };
+        let origin: Origin = Origin { location: Some((at.file().into(), at.line())), backtrace: catch::backtrace() };
         Self::new(class, error, is_panic, origin)
     }
 }

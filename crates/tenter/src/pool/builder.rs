@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::Pool;
 use super::handle::Handle;
+use super::recovery::{Debugger, DebuggerFn, OnError, Policy, Stopped};
 use super::sched::{self, Registry};
 use super::tally::{Handler, HandlerFn};
-use crate::failure::{Error, ErrorKind, Failure};
+use crate::failure::{Error, ErrorKind, Failure, Recovery};
 use crate::report::{Guarded, Owner};
 use crate::supervise::{Thread, ThreadBuilder};
 
@@ -34,6 +35,9 @@ pub struct PoolBuilder {
     stack_size: Option<usize>,
     on_start: Option<StartFn>,
     guests: Option<bool>,
+    max_attempts: u32,
+    on_error: Option<OnError>,
+    debugger: Option<DebuggerFn>,
 }
 
 impl PoolBuilder {
@@ -45,6 +49,9 @@ impl PoolBuilder {
             stack_size: None,
             on_start: None,
             guests: None,
+            max_attempts: Policy::default().max_attempts,
+            on_error: None,
+            debugger: None,
         }
     }
 
@@ -90,12 +97,44 @@ impl PoolBuilder {
         self
     }
 
+    /// How often a job may run in all when it [asks to be retried](crate::retry_job). The default is 10.
+    pub fn max_attempts(mut self, attempts: u32) -> Self {
+        self.max_attempts = attempts;
+        self
+    }
+
+    /// Turns the terminal debugger on or off, whatever `TENTER_ON_ERROR` says. This replaces a [`debugger`](Self::debugger).
+    pub fn on_error(mut self, mode: OnError) -> Self {
+        (self.on_error, self.debugger) = (Some(mode), None);
+        self
+    }
+
+    /// Stops each job that fails, and asks `debugger` what to do, in place of the terminal debugger.
+    ///
+    /// It runs on the job's thread after unwinding, maybe on several at a time, while the job keeps its seat and its waiter
+    /// goes on waiting. If it panics, that is reported and the job fails.
+    pub fn debugger(mut self, debugger: impl Fn(&Stopped<'_>) -> Recovery + Send + Sync + 'static) -> Self {
+        self.debugger = Some(Box::new(debugger));
+        self
+    }
+
+    /// Names a pool that has no caller to give an error to, so a mistake in the environment is logged instead.
+    pub(crate) fn process_wide(self, name: &str) -> Self {
+        let owner: Arc<Owner> = Owner::new("pool", name);
+        let mode: OnError = OnError::from_environment(&owner).unwrap_or_else(|error| {
+            owner.log(error.into(), "failures take their usual route");
+            OnError::Route
+        });
+        self.name(name).on_error(mode)
+    }
+
     /// Starts the workers.
     ///
     /// # Errors
     ///
     /// [`ErrorKind::Spawn`] if the OS refuses a thread; those already started have then exited.
-    /// [`ErrorKind::InvalidArgument`] for more than 4,096 workers, or a NUL in the name.
+    /// [`ErrorKind::InvalidArgument`] for more than 4,096 workers, a NUL in the name, 0 attempts, or a
+    /// `TENTER_ON_ERROR` that is neither `route` nor `debug`.
     pub fn build(self) -> Result<Pool, Error> {
         let owner: Arc<Owner> = Owner::new("pool", &self.name);
         let size: usize = match self.workers {
@@ -106,10 +145,22 @@ impl PoolBuilder {
                 return Err(Error::new(ErrorKind::InvalidArgument, what));
             }
         };
+        if self.max_attempts == 0 {
+            return Err(Error::new(
+                ErrorKind::InvalidArgument,
+                format!("{owner} must allow at least 1 attempt at a job"),
+            ));
+        }
+        let debugger: Debugger = match (self.debugger, self.on_error) {
+            (Some(custom), _) => Debugger::Custom(Guarded::new(custom, &owner)),
+            (None, Some(mode)) => Debugger::of(mode),
+            (None, None) => Debugger::of(OnError::from_environment(&owner)?),
+        };
+        let policy: Policy = Policy { max_attempts: self.max_attempts, debugger };
         let guests: bool = self.guests.unwrap_or(self.stack_size.is_none() && self.on_start.is_none());
         let handler: Option<Handler> = self.handler.map(|handler| Arc::new(Guarded::new(handler, &owner)));
         let on_start: Option<Arc<Guarded<StartFn>>> = self.on_start.map(|hook| Arc::new(Guarded::new(hook, &owner)));
-        let mut handle: Handle = Handle::new(Registry::new(owner, size, guests), handler);
+        let mut handle: Handle = Handle::new(Registry::new(owner, size, guests, policy), handler);
         for index in 0..size {
             let mut thread: ThreadBuilder = Thread::builder(&self.name).os_name(format!("{}-{index}", self.name));
             if let Some(bytes) = self.stack_size {

@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::Refused;
 use super::capacity::WhenFull;
 use super::handle::Handle;
-use super::sched::{Caller, Job, Pass, Queue, Registry, current};
-use super::sink::{Plain, Sink, Spanned};
+use super::sched::{Caller, Job, Pass, Queue, Registry, Work, current};
+use super::sink::{Plain, Retryable, Sink, Spanned};
 use super::span::Parent;
 use super::tally::Waiter;
 use crate::failure::{Error, ErrorKind, Losses, Outcome};
@@ -75,6 +75,24 @@ impl Group {
         F: FnOnce() -> O + Send + 'static,
         O: Outcome,
     {
+        self.submit_work(Plain(job))
+    }
+
+    /// As [`submit`](Self::submit), for a job that can run again if [it asks to](crate::retry_job) or the debugger does.
+    ///
+    /// # Errors
+    ///
+    /// As `submit`.
+    pub fn submit_retryable<F, O>(&self, job: F) -> Result<(), Error>
+    where
+        F: FnMut() -> O + Send + 'static,
+        O: Outcome,
+    {
+        self.submit_work(Retryable(job))
+    }
+
+    #[inline]
+    fn submit_work(&self, job: impl Work + 'static) -> Result<(), Error> {
         let (registry, queue): (&Registry, &Arc<Queue>) = self.parts();
         if queue.sink.capacity.is_some() {
             self.take_room(if current::seat_in(registry).is_some() { WhenFull::Exceed } else { WhenFull::Block })?;
@@ -97,7 +115,7 @@ impl Group {
         if let Err(error) = self.take_room(WhenFull::Refuse) {
             return Err(Refused::new(error, job));
         }
-        enqueue(registry, queue, job, Some(&pass)).expect("a job with a pass is not refused");
+        enqueue(registry, queue, Plain(job), Some(&pass)).expect("a job with a pass is not refused");
         Ok(())
     }
 
@@ -169,18 +187,14 @@ impl Group {
 
 /// Queues a job whose room, if the queue has a capacity, is already taken.
 #[inline]
-pub(super) fn enqueue<F, O>(
+pub(super) fn enqueue(
     registry: &Registry,
     queue: &Arc<Queue>,
-    job: F,
+    job: impl Work + 'static,
     pass: Option<&Pass<'_>>,
-) -> Result<(), Error>
-where
-    F: FnOnce() -> O + Send + 'static,
-    O: Outcome,
-{
+) -> Result<(), Error> {
     let parent: Parent = Parent::current();
-    let job: Job = if parent.is_none() { Job::new(Plain(job)) } else { Job::new(Spanned(parent, Plain(job))) };
+    let job: Job = if parent.is_none() { Job::new(job) } else { Job::new(Spanned(parent, job)) };
     match queue.push(registry, job, pass) {
         Ok(_) => Ok(()),
         Err(job) => Err(queue.sink.refuse(job, registry)),

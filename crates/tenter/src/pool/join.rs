@@ -1,9 +1,10 @@
 //! Fork and join, and entering a pool to do it.
 
 use super::Pool;
+use super::recovery::Site;
 use super::sched::{Caller, Loan, Registry, Seat, current, lend};
 use super::span::Parent;
-use crate::failure::{Caught, Error, Failure, Losses, catch, catch_panic};
+use crate::failure::{Caught, Error, Failure, Losses, Recovery, catch, catch_panic};
 use crate::report::Owner;
 
 /// A seat puts a join's second half on offer only while it has fewer than this many there. The oldest halves are the
@@ -93,8 +94,13 @@ where
         (Ok(left), Ok(right)) => Ok((left, right)),
         (left, right) => Err(with_owner(|owner| {
             let mut losses: Losses = Losses::default();
-            let failures: [Option<Failure>; 2] = [failure_of(owner, left), failure_of(owner, right)];
-            failures.iter().flatten().for_each(|failure| losses.add(failure));
+            for failure in [failure_of(owner, left), failure_of(owner, right)].into_iter().flatten() {
+                match failure.asked() {
+                    Recovery::Skip => losses.cancelled += 1,
+                    _ => losses.add(&failure.clone().asking(Recovery::Fail)),
+                }
+                owner.discard(failure);
+            }
             Error::of_jobs(owner, losses)
         })),
     }
@@ -118,8 +124,8 @@ impl Pool {
         T: Send,
     {
         let owner: &Owner = &self.registry().owner;
-        in_seat(self.registry(), || catch_panic(job).map_err(|caught| owner.job_failed(caught)))?
-            .map_err(|failure| Error::of_jobs(owner, Losses::of(failure)))
+        in_seat(self.registry(), || Site::of::<F>(self.registry(), owner).run_once(|| Ok(job())))?
+            .map_err(|lost| Error::of_jobs(owner, lost.into()))
     }
 }
 
@@ -167,8 +173,8 @@ fn both<RA: Send, RB: Send>(
     current::with_seat(|seat| match seat {
         None => both_on_global(left, right),
         Some(_) if current::halves_on_offer() >= ENOUGH_ON_OFFER => (side(left), side(right)),
-        Some(seat) => current::with_group(|named| {
-            let right = move || current::for_group(named, || side(right));
+        Some(seat) => current::with_job(|job| {
+            let right = move || current::as_job(job, || side(right));
             let (left, right) = offer(&mut Caller::in_job(seat), || side(left), right);
             (left, right.unwrap_or_else(|right| right()))
         }),
@@ -190,7 +196,8 @@ fn side<T>(run: impl FnOnce() -> Result<T, Failure>) -> Side<T> {
 
 #[cold]
 fn counted(mut caught: Box<Caught>) -> Box<Caught> {
-    with_owner(|owner| owner.count(&mut caught));
+    let skips: bool = caught.failure.asked() == Recovery::Skip;
+    with_owner(|owner| owner.count(&mut caught, if skips { Recovery::Skip } else { Recovery::Fail }.outcome()));
     caught
 }
 
@@ -214,7 +221,7 @@ fn failure_of<T>(owner: &Owner, side: Side<T>) -> Option<Failure> {
 /// The name that a join on this thread counts under: that of the job it is part of.
 fn with_owner<R>(visit: impl FnOnce(&Owner) -> R) -> R {
     current::with_seat(|seat: Option<Seat<'_>>| match seat {
-        Some(seat) => current::with_group(|named| visit(named.unwrap_or(&seat.registry.owner))),
+        Some(seat) => current::with_job(|job| visit(job.map_or(&seat.registry.owner, |job| job.owner))),
         None => visit(&Pool::global().registry().owner),
     })
 }

@@ -4,9 +4,11 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use super::Pool;
+use super::recovery::Site;
+use super::sched::Registry;
 use super::split::{self, Cut};
 use super::tally::Tally;
-use crate::failure::{Error, ErrorKind, Failure, Outcome, catch, catch_panic};
+use crate::failure::{Error, ErrorKind, Failure, Outcome, catch_panic};
 use crate::report::Owner;
 use crate::unpoisoned;
 
@@ -32,7 +34,7 @@ impl Pool {
         F: Fn(Range<usize>) -> O + Sync,
         O: Outcome,
     {
-        self.for_chunks(range, Cut::Chunks, job)
+        self.for_chunks::<F, O>(range, Cut::Chunks, job)
     }
 
     /// As [`parallel_for`](Self::parallel_for), with chunks of exactly `size`, but for the last.
@@ -52,20 +54,21 @@ impl Pool {
                 format!("{} cannot split a loop into chunks of 0; give at least 1", self.registry().owner);
             return Err(Error::new(ErrorKind::InvalidArgument, what));
         }
-        self.for_chunks(range, Cut::Exact(size), job)
+        self.for_chunks::<F, O>(range, Cut::Exact(size), job)
     }
 
-    fn for_chunks<O: Outcome>(
+    /// `F` is the user's closure, which names the job in the debugger.
+    pub(super) fn for_chunks<F, O: Outcome>(
         &self,
         range: Range<usize>,
         cut: Cut,
         job: impl Fn(Range<usize>) -> O + Sync,
     ) -> Result<(), Error> {
         let (owner, tally): (&Owner, Tally) = (&self.registry().owner, Tally::new(None, self.fail_fast));
-        split::run(self.registry(), range, cut, &tally, &|chunk| {
-            if let Err(caught) = catch(|| job(chunk).into_result()) {
-                tally.fail(owner, caught);
-            }
+        let registry: &Registry = self.registry();
+        split::run(registry, range, cut, &tally, &|chunk| {
+            let site: Site<'_> = Site::of::<F>(registry, owner).on(chunk.clone());
+            tally.settle(owner, site.run(|| job(chunk.clone()).into_result()));
         })?;
         tally.conclude(owner, ())
     }
@@ -100,7 +103,7 @@ impl Pool {
         let partials: Mutex<Vec<(usize, U)>> = Mutex::new(Vec::new());
         split::run(self.registry(), 0..items.len(), Cut::Items, &tally, &|chunk| {
             let start: usize = chunk.start;
-            let partial: Option<U> = values(&items[chunk], &map, owner, &tally).flatten().fold(None, fold);
+            let partial: Option<U> = values(items, chunk, &map, self.registry(), &tally).flatten().fold(None, fold);
             unpoisoned(partials.lock()).extend(partial.map(|partial| (start, partial)));
         })?;
         let mut partials: Vec<(usize, U)> = unpoisoned(partials.into_inner());
@@ -116,18 +119,19 @@ impl Pool {
 
 /// Runs one job for each item, and gives its value, or `None` if it failed. Ends early if the loop has failed fast.
 #[inline]
-pub(super) fn values<'a, T, U>(
+pub(super) fn values<'a, T, U, F: Fn(&'a T) -> Result<U, Failure>>(
     items: &'a [T],
-    job: &impl Fn(&'a T) -> Result<U, Failure>,
-    owner: &Owner,
+    chunk: Range<usize>,
+    job: &F,
+    registry: &Registry,
     tally: &Tally,
 ) -> impl Iterator<Item = Option<U>> {
-    let may_stop: bool = tally.fail_fast;
-    items.iter().enumerate().map_while(move |(done, item)| {
+    let (owner, may_stop): (&Owner, bool) = (&registry.owner, tally.fail_fast);
+    chunk.clone().zip(&items[chunk.clone()]).map_while(move |(index, item)| {
         if may_stop && tally.is_stopped() {
-            tally.cancelled(items.len() - done);
+            tally.cancelled(chunk.end - index);
             return None;
         }
-        Some(catch(|| job(item)).map_err(|caught| tally.fail(owner, caught)).ok())
+        Some(tally.value(owner, Site::of::<F>(registry, owner).on(index..index + 1).run(|| job(item))))
     })
 }

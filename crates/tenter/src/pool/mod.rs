@@ -10,6 +10,7 @@ mod local;
 mod loops;
 #[cfg(all(test, tenter_loom))]
 mod models;
+mod recovery;
 mod refused;
 mod sched;
 mod scope;
@@ -28,6 +29,7 @@ pub use group::Group;
 pub use group_builder::GroupBuilder;
 pub use join::{join, try_join};
 pub use local::WorkerLocal;
+pub use recovery::{OnError, Stopped, attempt, retry_job, skip_job};
 pub use refused::Refused;
 pub use scope::Scope;
 pub use task::Task;
@@ -118,7 +120,9 @@ impl Pool {
     ///
     /// If the OS refuses its threads. To handle that, build a pool of your own.
     pub fn global() -> &'static Self {
-        GLOBAL.get_or_init(|| Self::builder().name("tenter.global").build().unwrap_or_else(|error| panic!("{error}")))
+        GLOBAL.get_or_init(|| {
+            Self::builder().process_wide("tenter.global").build().unwrap_or_else(|error| panic!("{error}"))
+        })
     }
 
     fn of(handle: Handle) -> Self {
@@ -169,7 +173,7 @@ impl Pool {
         F: FnOnce() -> O + Send + 'static,
         O: Outcome,
     {
-        group::enqueue(self.registry(), &self.handle().queue, job, None)
+        group::enqueue(self.registry(), &self.handle().queue, sink::Plain(job), None)
     }
 
     /// Refuses new work from outside, waits for all that is queued or running, and joins the workers.

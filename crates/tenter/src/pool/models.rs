@@ -89,7 +89,7 @@ struct Rig {
 impl Rig {
     /// With fewer `workers` than `seats`, the model's own thread must hold the other seat.
     fn new(seats: usize, workers: usize, guests: bool) -> Self {
-        let registry: Arc<Registry> = Registry::new(Owner::new("pool", "model"), seats, guests);
+        let registry: Arc<Registry> = Registry::new(Owner::new("pool", "model"), seats, guests, Default::default());
         let start = |index: usize| -> JoinHandle<()> {
             let registry: Arc<Registry> = Arc::clone(&registry);
             thread(move || sched::work(&registry, index, || ()))

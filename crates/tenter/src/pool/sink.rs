@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::capacity::Capacity;
+use super::recovery::Site;
 use super::sched::{Job, Registry, Seat, Work};
 use super::span::Parent;
 use super::tally::Tally;
-use crate::failure::{Error, Outcome, catch};
+use crate::failure::{Error, Outcome};
 use crate::report::Owner;
 
 pub(crate) struct Sink {
@@ -71,9 +72,19 @@ pub(super) struct Plain<F>(pub(super) F);
 impl<F: FnOnce() -> O + Send, O: Outcome> Work for Plain<F> {
     #[inline]
     fn run(self, seat: Seat<'_>, sink: &Sink) {
-        if let Err(caught) = catch(|| self.0().into_result()) {
-            sink.tally.fail(sink.owner(seat.registry), caught);
-        }
+        let owner: &Owner = sink.owner(seat.registry);
+        sink.tally.settle(owner, Site::of::<F>(seat.registry, owner).run_once(|| self.0().into_result()));
+    }
+}
+
+/// A closure as a job that can run again.
+pub(super) struct Retryable<F>(pub(super) F);
+
+impl<F: FnMut() -> O + Send, O: Outcome> Work for Retryable<F> {
+    fn run(mut self, seat: Seat<'_>, sink: &Sink) {
+        let owner: &Owner = sink.owner(seat.registry);
+        sink.tally.settle(owner, Site::of::<F>(seat.registry, owner).run(|| self.0().into_result()));
+        owner.discard(self);
     }
 }
 

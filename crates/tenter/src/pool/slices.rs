@@ -26,7 +26,7 @@ impl<'a, T> Pieces<'a, T> {
 
     /// # Safety
     ///
-    /// `range` must be within the slice, and overlap no other range that is taken.
+    /// `range` must be within the slice, and overlap no other piece that is still in use.
     unsafe fn take(&self, range: Range<usize>) -> &'a mut [T] {
         // SAFETY: the caller's promise.
         unsafe { std::slice::from_raw_parts_mut(self.0.add(range.start), range.len()) }
@@ -63,8 +63,8 @@ impl Pool {
         O: Outcome,
     {
         let (all, pieces): (Range<usize>, Pieces<'_, T>) = (0..items.len(), Pieces::of(items));
-        // SAFETY: the chunks of `all` do not overlap, and each is given once.
-        self.parallel_for(all, |chunk| job(chunk.start, unsafe { pieces.take(chunk) }))
+        // SAFETY: the chunks of `all` do not overlap, and each is given to one job, whose attempts run in turn.
+        self.for_chunks::<F, O>(all, Cut::Chunks, |chunk| job(chunk.start, unsafe { pieces.take(chunk) }))
     }
 
     /// Calls `job` on each item, and returns the values in the items' order. Each item is one job.
@@ -97,7 +97,7 @@ impl Pool {
             let slots: &mut [MaybeUninit<U>] = unsafe { pieces.take(chunk.clone()) };
             // A failed item leaves no hole: the values close up, since they will only be dropped.
             let mut written: usize = 0;
-            for value in values(&items[chunk.clone()], &job, owner, &tally).flatten() {
+            for value in values(items, chunk.clone(), &job, self.registry(), &tally).flatten() {
                 slots[written].write(value);
                 written += 1;
             }

@@ -4,6 +4,7 @@ use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::recovery::Lost;
 use super::sched::sync::{AtomicBool, Mutex, MutexGuard};
 use crate::failure::{Caught, Error, Failure, Losses};
 use crate::report::{Guarded, Owner};
@@ -75,14 +76,37 @@ impl Tally {
         self.ledger().losses.cancelled += jobs as u64;
     }
 
-    /// Announces a job's failure and delivers it.
+    /// Announces the panic of user code that is part of the work but no job, and delivers it.
     #[cold]
     pub(super) fn fail(&self, owner: &Owner, caught: Box<Caught>) {
+        self.deliver(owner, owner.job_failed(caught));
+    }
+
+    /// Delivers the failure of a job that owed no value.
+    #[inline(always)]
+    pub(super) fn settle(&self, owner: &Owner, result: Result<(), Lost>) {
+        if let Err(Lost::Failed(failure)) = result {
+            self.deliver(owner, failure);
+        }
+    }
+
+    /// A job's value, or else its failure is delivered or its skip counted.
+    #[inline(always)]
+    pub(super) fn value<T>(&self, owner: &Owner, result: Result<T, Lost>) -> Option<T> {
+        match result {
+            Ok(value) => return Some(value),
+            Err(Lost::Failed(failure)) => self.deliver(owner, failure),
+            Err(Lost::Skipped) => self.cancelled(1),
+        }
+        None
+    }
+
+    #[cold]
+    fn deliver(&self, owner: &Owner, failure: Failure) {
         if self.fail_fast {
             self.stop();
         }
         self.has_lost.store(true, Relaxed);
-        let failure: Failure = owner.job_failed(caught);
         let undelivered: Option<&str> = match &self.handler {
             Some(handler) => {
                 let handled: Option<()> = owner.guard("its error handler", || handler(&failure));

@@ -26,7 +26,7 @@ const MAX_DEPTH: u8 = 2;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Happening {
-    JobFailed,
+    JobFailed { outcome: &'static str },
     Crashed { restarts: u64, restart_in: Option<Duration> },
 }
 
@@ -55,7 +55,7 @@ impl Event {
     /// `tenter.thread` for a supervised thread's crash, `tenter.job` for a job's failure. More may be added.
     pub fn name(&self) -> &str {
         match self.happening {
-            Happening::JobFailed => "tenter.job",
+            Happening::JobFailed { .. } => "tenter.job",
             Happening::Crashed { .. } => "tenter.thread",
         }
     }
@@ -65,10 +65,11 @@ impl Event {
         &self.source
     }
 
-    /// What came of it: `restarted` or `ended` for a thread, `failed` for a job.
+    /// What came of it: `restarted` or `ended` for a thread, and `failed`, `retried`, `skipped` or, in debug mode,
+    /// `stopped` for a job.
     pub fn outcome(&self) -> &str {
         match self.happening {
-            Happening::JobFailed => "failed",
+            Happening::JobFailed { outcome } => outcome,
             Happening::Crashed { restart_in: Some(_), .. } => "restarted",
             Happening::Crashed { restart_in: None, .. } => "ended",
         }

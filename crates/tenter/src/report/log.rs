@@ -17,15 +17,23 @@ thread_local! {
     static SUBSCRIBER_FAILED: Cell<bool> = const { Cell::new(false) };
 }
 
+impl Owner {
+    /// A failure's message with its sources, whatever its `Display` does.
+    pub(crate) fn message_of(&self, failure: &Failure) -> String {
+        let mut message: String = self
+            .guard("an error's Display", || format!("{failure:#}"))
+            .unwrap_or_else(|| "an error that cannot be displayed".to_owned());
+        if message.len() > MAX_MESSAGE {
+            message.truncate((0..=MAX_MESSAGE).rfind(|&at| message.is_char_boundary(at)).unwrap_or(0));
+            message.push_str("...");
+        }
+        message
+    }
+}
+
 /// Logs `OWNER HAPPENED: MESSAGE (CLASS at PLACE); NEXT`.
 pub(super) fn write(owner: &Owner, happened: &str, failure: &Failure, next: &str) {
-    let mut message: String = owner
-        .guard("an error's Display", || format!("{failure:#}"))
-        .unwrap_or_else(|| "an error that cannot be displayed".to_owned());
-    if message.len() > MAX_MESSAGE {
-        message.truncate((0..=MAX_MESSAGE).rfind(|&at| message.is_char_boundary(at)).unwrap_or(0));
-        message.push_str("...");
-    }
+    let message: String = owner.message_of(failure);
     let place: String = [("", failure.location()), (", begun", failure.first_location())]
         .into_iter()
         .filter_map(|(label, location)| location.map(|(file, line)| format!("{label} at {file}:{line}")))
@@ -46,7 +54,7 @@ pub(super) fn emit(owner: &Owner, class: &str, line: &str) {
     }
 }
 
-fn to_stderr(line: &str) {
+pub(crate) fn to_stderr(line: &str) {
     #[expect(
         clippy::let_underscore_must_use,
         reason = "with standard error closed, the count and event are all there is"
@@ -55,7 +63,7 @@ fn to_stderr(line: &str) {
 }
 
 /// Escapes what would start a new line, steer a terminal or reorder the text around it.
-fn one_line(text: &str) -> String {
+pub(crate) fn one_line(text: &str) -> String {
     let mut line: String = String::with_capacity(text.len());
     for c in text.chars() {
         if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {

@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) use events::Happening;
 pub use events::{Event, Subscription, subscribe};
+pub(crate) use log::{one_line, to_stderr};
 pub use stats::{Stats, stats, stats_of};
 
 use crate::failure::{Caught, Failure, catch_panic};
@@ -43,9 +44,9 @@ impl Owner {
 
     /// Announces a job's failure, unless a `join` further down has.
     #[cold]
-    pub(crate) fn count(&self, caught: &mut Caught) {
+    pub(crate) fn count(&self, caught: &mut Caught, outcome: &'static str) {
         if !std::mem::replace(&mut caught.counted, true) {
-            self.announce(&caught.failure, Happening::JobFailed);
+            self.announce(&caught.failure, Happening::JobFailed { outcome });
         }
     }
 
@@ -53,7 +54,7 @@ impl Owner {
     #[cold]
     #[must_use]
     pub(crate) fn job_failed(&self, mut caught: Box<Caught>) -> Failure {
-        self.count(&mut caught);
+        self.count(&mut caught, "failed");
         self.disarm(*caught)
     }
 

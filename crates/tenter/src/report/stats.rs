@@ -114,7 +114,7 @@ impl Line {
         let mut stats: MutexGuard<'_, Stats> = self.lock();
         stats.last = Some((class, SystemTime::now()));
         match happening {
-            Happening::JobFailed => stats.job_failures += 1,
+            Happening::JobFailed { .. } => stats.job_failures += 1,
             Happening::Crashed { restart_in, .. } => {
                 stats.crashes += 1;
                 stats.restarts += u64::from(restart_in.is_some());

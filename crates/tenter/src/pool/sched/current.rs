@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::sync::{AtomicUsize, per_thread};
 use super::{Node, Registry, Seat};
-use crate::report::Owner;
+use crate::pool::recovery::Running;
 
 #[derive(Clone, Copy)]
 struct Frame {
@@ -20,8 +20,8 @@ struct Frame {
     seat: usize,
     /// That seat's count of join halves on offer, or null.
     halves: *const AtomicUsize,
-    /// The named group whose job this is, or null.
-    named: *const Owner,
+    /// Null for the first attempt at a job under the pool's own name.
+    job: *const Running<'static>,
     outer: *const Frame,
 }
 
@@ -30,7 +30,7 @@ const OUTSIDE: Frame = Frame {
     registry: ptr::null(),
     seat: 0,
     halves: ptr::null(),
-    named: ptr::null(),
+    job: ptr::null(),
     outer: ptr::null(),
 };
 
@@ -51,7 +51,7 @@ fn frames() -> impl Iterator<Item = Frame> {
 
 /// `node` must outlive the call.
 #[inline]
-fn with_frame<R>(seat: Option<Seat<'_>>, named: Option<&Owner>, node: *const Node, run: impl FnOnce() -> R) -> R {
+fn with_frame<R>(seat: Option<Seat<'_>>, job: Option<&Running<'_>>, node: *const Node, run: impl FnOnce() -> R) -> R {
     struct Restore(Frame);
     impl Drop for Restore {
         #[inline]
@@ -62,13 +62,7 @@ fn with_frame<R>(seat: Option<Seat<'_>>, named: Option<&Owner>, node: *const Nod
     let saved: Restore = Restore(top());
     let mut frame: Frame = Frame { node, outer: &saved.0, ..saved.0 };
     if let Some(Seat { registry, index }) = seat {
-        frame = Frame {
-            registry,
-            seat: index,
-            halves: registry.board.halves(index),
-            named: named.map_or(ptr::null(), ptr::from_ref),
-            ..frame
-        };
+        frame = Frame { registry, seat: index, halves: registry.board.halves(index), job: erase(job), ..frame };
     }
     FRAME.with(|current| current.set(frame));
     run()
@@ -80,25 +74,27 @@ pub(crate) fn enter<R>(seat: Seat<'_>, node: &Node, run: impl FnOnce() -> R) -> 
     with_frame(Some(seat), None, node, run)
 }
 
-/// Runs part of a job of the group `named`, if it has a name of its own, in the current seat.
+#[inline(always)]
+fn erase(job: Option<&Running<'_>>) -> *const Running<'static> {
+    job.map_or(ptr::null(), ptr::from_ref).cast()
+}
+
+/// Runs `job`, or part of it, in the current seat.
 #[inline]
-pub(crate) fn for_group<R>(named: Option<&Owner>, run: impl FnOnce() -> R) -> R {
-    if named.map_or(ptr::null(), ptr::from_ref) == top().named {
-        return run();
-    }
-    in_group_frame(named, run)
+pub(crate) fn as_job<R>(job: Option<&Running<'_>>, run: impl FnOnce() -> R) -> R {
+    if erase(job) == top().job { run() } else { in_job_frame(job, run) }
 }
 
 #[inline(never)]
-fn in_group_frame<R>(named: Option<&Owner>, run: impl FnOnce() -> R) -> R {
-    with_seat(|seat| with_frame(seat, named, node(), run))
+fn in_job_frame<R>(job: Option<&Running<'_>>, run: impl FnOnce() -> R) -> R {
+    with_seat(|seat| with_frame(seat, job, node(), run))
 }
 
-/// Calls `visit` with the named group whose job is running.
+/// Calls `visit` with what [`as_job`] was told of the innermost job.
 #[inline]
-pub(crate) fn with_group<R>(visit: impl FnOnce(Option<&Owner>) -> R) -> R {
-    // SAFETY: null, or borrowed by a live `with_frame`, which outlasts `visit`.
-    visit(unsafe { top().named.as_ref() })
+pub(crate) fn with_job<R>(visit: impl FnOnce(Option<&Running<'_>>) -> R) -> R {
+    // SAFETY: null, or borrowed by a live `with_frame`. That outlasts `visit`, which takes any lifetime and so keeps none.
+    visit(unsafe { top().job.as_ref() })
 }
 
 /// Runs work that belongs to `node` but is no job, and needs no seat.

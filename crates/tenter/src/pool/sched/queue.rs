@@ -16,6 +16,7 @@ use super::ring::Place;
 use super::spin::{Guard, SpinLock};
 use super::sync::{AtomicBool, MODEL};
 use super::{Job, Node, Registry, Seat, Slice, current};
+use crate::pool::recovery::Running;
 pub(crate) use crate::pool::sink::Sink;
 
 pub(crate) struct Queue {
@@ -181,7 +182,8 @@ impl Queue {
                 self.take_from(seat.registry, seat.index, Backlog::forget_nesting);
             }
         };
-        current::enter(seat, &self.node, || current::for_group(self.sink.named.as_deref(), visit));
+        let named: Option<Running<'_>> = self.sink.named.as_deref().map(Running::under);
+        current::enter(seat, &self.node, || current::as_job(named.as_ref(), visit));
         self.release(seat.registry);
         if let Some(last) = Arc::into_inner(self) {
             // Dropping a handler runs user code, which may block or use the pool as a job would.

@@ -28,6 +28,7 @@ use super::seats::Seats;
 use super::sync::{AtomicBool, AtomicUsize, fence};
 use super::{Node, current};
 use crate::failure::{Error, ErrorKind};
+use crate::pool::recovery::Policy;
 use crate::report::Owner;
 
 pub(crate) struct Registry {
@@ -35,6 +36,7 @@ pub(crate) struct Registry {
     /// The number of seats. It is also the index of the lane and the shard that threads without a seat use.
     pub(crate) size: usize,
     pub(crate) lot: Lot,
+    pub(crate) policy: Policy,
     pub(super) guests: bool,
     /// Set by a guest that leaves a full pool with work posted, and cleared by the next worker to take a seat. Guests stay
     /// out meanwhile, or one could keep taking the seat back before a worker has woken.
@@ -57,11 +59,12 @@ impl Drop for Pass<'_> {
 }
 
 impl Registry {
-    pub(crate) fn new(owner: Arc<Owner>, size: usize, guests: bool) -> Arc<Self> {
+    pub(crate) fn new(owner: Arc<Owner>, size: usize, guests: bool, policy: Policy) -> Arc<Self> {
         Arc::new(Self {
             lot: Lot::new(Arc::clone(&owner)),
             owner,
             size,
+            policy,
             guests,
             workers_turn: AtomicBool::new(false),
             seats: Seats::new(size),

@@ -1,0 +1,208 @@
+//! What is done about a job's failure before it is routed: another attempt, a skip, or a stop in the debugger.
+
+mod backtrace;
+mod debugger;
+mod terminal;
+
+use std::fmt;
+use std::ops::Range;
+
+pub(crate) use debugger::{Debugger, DebuggerFn};
+pub use debugger::{OnError, Stopped};
+
+use super::sched::{Registry, current};
+use crate::failure::{Caught, Failure, Losses, Recovery, catch};
+use crate::report::Owner;
+
+/// Marks an error so that the job which returns it runs again from the start, at once.
+///
+/// Jobs from [`Group::submit_retryable`](crate::Group::submit_retryable) can run again, and so can a loop's chunks and
+/// items, and a periodic task's runs. Nothing is rolled back. Past the pool's
+/// [`max_attempts`](crate::PoolBuilder::max_attempts), or where the job cannot run again, it is an ordinary failure.
+/// Every failed attempt is counted.
+///
+/// ```
+/// let group = tenter::Pool::global().group();
+/// group.submit_retryable(|| match tenter::attempt() {
+///     1 | 2 => Err(tenter::retry_job("the line is busy")),
+///     _ => Ok(()),
+/// })?;
+/// group.wait()?;
+/// # Ok::<(), tenter::Error>(())
+/// ```
+#[track_caller]
+pub fn retry_job(error: impl Into<Failure>) -> Failure {
+    error.into().asking(Recovery::Retry)
+}
+
+/// Marks an error so that the job which returns it is counted as failed, but reaches no waiter, handler or log.
+///
+/// A skipped job that owed a value, such as a task or an item of [`map`](crate::Pool::map), gives
+/// [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled). Outside a pool's job it is an ordinary failure.
+///
+/// ```
+/// let pool = tenter::Pool::builder().name("thumbnails").build()?;
+/// pool.scope(|s| s.submit(|| Err(tenter::skip_job("not an image"))))?;
+/// assert_eq!(tenter::stats_of("thumbnails").unwrap().job_failures(), 1);
+/// # Ok::<(), tenter::Error>(())
+/// ```
+#[track_caller]
+pub fn skip_job(error: impl Into<Failure>) -> Failure {
+    error.into().asking(Recovery::Skip)
+}
+
+/// Which attempt at the running job this is, from 1. It is 1 outside a pool's job.
+pub fn attempt() -> u32 {
+    current::with_job(|job| job.map_or(1, |job| job.attempt))
+}
+
+/// A pool's settings for failed jobs.
+pub(crate) struct Policy {
+    pub(crate) max_attempts: u32,
+    pub(crate) debugger: Debugger,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self { max_attempts: 10, debugger: Debugger::Off }
+    }
+}
+
+/// What is known of the running job where it is more than the first attempt at one of the pool's own.
+#[derive(Clone, Copy)]
+pub(crate) struct Running<'a> {
+    pub(crate) owner: &'a Owner,
+    attempt: u32,
+    /// Set while a panic should be held for the terminal debugger.
+    held: Option<(&'a Site<'a>, bool)>,
+}
+
+impl<'a> Running<'a> {
+    pub(crate) fn under(owner: &'a Owner) -> Self {
+        Self { owner, attempt: 1, held: None }
+    }
+}
+
+/// A job that gave no value. Its failure has been announced.
+pub(crate) enum Lost {
+    /// To be delivered.
+    Failed(Failure),
+    Skipped,
+}
+
+/// For a job that owed a value.
+impl From<Lost> for Losses {
+    fn from(lost: Lost) -> Self {
+        match lost {
+            Lost::Failed(failure) => Self::of(failure),
+            Lost::Skipped => Self { cancelled: 1, ..Self::default() },
+        }
+    }
+}
+
+/// Where a job runs and what it is called.
+#[derive(Clone)]
+pub(crate) struct Site<'a> {
+    registry: &'a Registry,
+    owner: &'a Owner,
+    name: &'static str,
+    items: Option<Range<usize>>,
+}
+
+impl<'a> Site<'a> {
+    /// The site of a job whose closure has the type `F`.
+    #[inline(always)]
+    pub(crate) fn of<F>(registry: &'a Registry, owner: &'a Owner) -> Self {
+        Self { registry, owner, name: std::any::type_name::<F>(), items: None }
+    }
+
+    /// The part of a loop that the job covers.
+    #[inline(always)]
+    pub(crate) fn on(self, items: Range<usize>) -> Self {
+        Self { items: Some(items), ..self }
+    }
+
+    /// Runs a job that cannot run again.
+    #[inline(always)]
+    pub(crate) fn run_once<T>(self, job: impl FnOnce() -> Result<T, Failure>) -> Result<T, Lost> {
+        if self.holds_panics() {
+            let mut job: Option<_> = Some(job);
+            return self.attempts(None, false, &mut || job.take().expect("it cannot run again")());
+        }
+        catch(job).or_else(|caught| self.attempts(Some(caught), false, &mut || unreachable!("it cannot run again")))
+    }
+
+    /// Runs a job as often as it or the debugger asks.
+    #[inline(always)]
+    pub(crate) fn run<T>(self, mut job: impl FnMut() -> Result<T, Failure>) -> Result<T, Lost> {
+        if self.holds_panics() {
+            return self.attempts(None, true, &mut job);
+        }
+        catch(&mut job).or_else(|caught| self.attempts(Some(caught), true, &mut job))
+    }
+
+    #[inline(always)]
+    fn holds_panics(&self) -> bool {
+        matches!(self.registry.policy.debugger, Debugger::Terminal)
+    }
+
+    /// `first` is the first attempt's failure, if that attempt has been made.
+    #[cold]
+    #[inline(never)]
+    fn attempts<T>(
+        &self,
+        mut first: Option<Box<Caught>>,
+        can_retry: bool,
+        job: &mut dyn FnMut() -> Result<T, Failure>,
+    ) -> Result<T, Lost> {
+        let mut running: Running<'_> = Running::under(self.owner);
+        loop {
+            let held: Running<'_> = Running { held: self.holds_panics().then_some((self, can_retry)), ..running };
+            let caught: Box<Caught> =
+                match first.take().map_or_else(|| current::as_job(Some(&held), || catch(&mut *job)), Err) {
+                    Ok(value) => return Ok(value),
+                    Err(caught) => caught,
+                };
+            let (recovery, failure): (Recovery, Failure) =
+                current::as_job(Some(&running), || self.decide(caught, running.attempt, can_retry));
+            if recovery == Recovery::Fail {
+                return Err(Lost::Failed(failure.asking(Recovery::Fail)));
+            }
+            self.owner.discard(failure);
+            if recovery == Recovery::Skip {
+                return Err(Lost::Skipped);
+            }
+            running.attempt = running.attempt.saturating_add(1);
+        }
+    }
+
+    /// Announces a failed attempt, and says what comes of it.
+    fn decide(&self, mut caught: Box<Caught>, attempt: u32, can_retry: bool) -> (Recovery, Failure) {
+        let policy: &Policy = &self.registry.policy;
+        let asked: Option<Recovery> = match caught.failure.asked() {
+            Recovery::Retry if can_retry && attempt < policy.max_attempts => Some(Recovery::Retry),
+            Recovery::Skip => Some(Recovery::Skip),
+            _ => caught.answer,
+        };
+        let stops: bool = asked.is_none() && policy.debugger.is_available();
+        let recovery: Recovery = asked.unwrap_or(Recovery::Fail);
+        self.owner.count(&mut caught, if stops { "stopped" } else { recovery.outcome() });
+        let failure: Failure = self.owner.job_failed(caught);
+        let stopped: Stopped<'_> = Stopped { site: self, failure: &failure, attempt, can_retry };
+        match if stops { policy.debugger.ask(&stopped) } else { recovery } {
+            Recovery::Retry if !can_retry => (Recovery::Fail, failure),
+            recovery => (recovery, failure),
+        }
+    }
+}
+
+impl fmt::Display for Site<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)?;
+        match &self.items {
+            Some(items) if items.len() == 1 => write!(f, ", item {}", items.start),
+            Some(items) => write!(f, ", items {items:?}"),
+            None => Ok(()),
+        }
+    }
+}
