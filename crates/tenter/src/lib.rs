@@ -20,6 +20,7 @@
 //! | run many jobs and wait for them | [`Pool`], [`Group`], [`Pool::scope`] |
 //! | get one value back | [`Pool::spawn`], [`Task`] |
 //! | split a loop or a recursion | [`Pool::parallel_for`], [`Pool::map`], [`join`] |
+//! | run tasks now, later or periodically | [`Executor`] |
 //! | watch for failures | [`stats`], [`subscribe`] |
 //!
 //! # The promise
@@ -48,8 +49,9 @@ mod failure;
 mod pool;
 mod report;
 mod supervise;
+mod timer;
 
-pub use executor::Transactions;
+pub use executor::{Executor, Periodic, PeriodicBuilder, Transactions};
 pub use failure::{Error, ErrorKind, Failure, Outcome, Recovery};
 pub use pool::{Group, GroupBuilder, Pool, PoolBuilder, Refused, Scope, Task, WorkerLocal, join, try_join};
 pub use pool::{OnError, Stopped, attempt, retry_job, skip_job};

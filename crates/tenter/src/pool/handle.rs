@@ -1,7 +1,8 @@
-//! What every handle to a pool shares. Workers and queued jobs do not hold it, so its drop means no more can be submitted.
+//! What every handle to a pool shares. Workers, queued jobs and timers do not hold it.
 
 use std::sync::Arc;
 
+use super::lease::{Roster, Tenancy};
 use super::sched::{Queue, Registry};
 use super::sink::Sink;
 use super::tally::{Handler, Tally};
@@ -13,16 +14,19 @@ pub(super) struct Handle {
     /// For `Pool::submit` and `Pool::spawn`.
     pub(super) queue: Arc<Queue>,
     pub(super) handler: Option<Handler>,
+    pub(super) tenancy: Arc<Tenancy>,
     pub(super) workers: Vec<Thread>,
 }
 
 impl Handle {
     pub(super) fn new(registry: Arc<Registry>, handler: Option<Handler>) -> Self {
         let queue: Arc<Queue> = Queue::for_group(&registry, Sink::new(Tally::unwatched(handler.clone())));
-        Self { registry, queue, handler, workers: Vec::new() }
+        let tenancy: Arc<Tenancy> = Arc::new(Tenancy { registry: Arc::clone(&registry), tenants: Roster::new() });
+        Self { registry, queue, handler, tenancy, workers: Vec::new() }
     }
 
     pub(super) fn close_and_join(&self) {
+        self.tenancy.tenants.close().iter().for_each(|tenant| tenant.evict());
         self.registry.close();
         for worker in &self.workers {
             // A worker is always restarted, so no crash ends it. `SelfJoin` is a worker's thread-local dropping the last
@@ -31,11 +35,5 @@ impl Handle {
                 assert_eq!(error.kind(), ErrorKind::SelfJoin, "{error}");
             }
         }
-    }
-}
-
-impl Drop for Handle {
-    fn drop(&mut self) {
-        self.registry.close();
     }
 }

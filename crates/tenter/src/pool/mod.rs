@@ -6,10 +6,11 @@ mod group;
 mod group_builder;
 mod handle;
 mod join;
+mod lease;
 mod local;
 mod loops;
 #[cfg(all(test, tenter_loom))]
-mod models;
+pub(crate) mod models;
 mod recovery;
 mod refused;
 mod sched;
@@ -17,6 +18,7 @@ mod scope;
 mod sink;
 mod slices;
 mod span;
+mod spawn;
 mod split;
 mod tally;
 mod task;
@@ -34,8 +36,13 @@ pub use refused::Refused;
 pub use scope::Scope;
 pub use task::Task;
 
+pub(crate) use self::lease::{Hold, Lease, Roster, Tenant};
+pub(crate) use self::sched::{Parker, Seat, current, sync};
+pub(crate) use self::span::Parent;
+pub(crate) use self::task::{Source, already_taken, self_join};
+
 use self::handle::Handle;
-use self::sched::{Registry, current};
+use self::sched::Registry;
 use crate::failure::{Error, ErrorKind, Outcome};
 
 static GLOBAL: OnceLock<Pool> = OnceLock::new();
@@ -87,9 +94,9 @@ static GLOBAL: OnceLock<Pool> = OnceLock::new();
 ///
 /// # Dropping
 ///
-/// Clones, groups and tasks are handles to the pool, which lives while any handle or pending work does. If the very
-/// last handle is a `Pool` and is dropped outside any job, the drop waits for the queued work. Otherwise the workers
-/// finish it by themselves.
+/// Clones, groups, tasks and executors are handles to the pool, which lives while any handle or pending work does. If
+/// the very last handle is a `Pool` and is dropped outside any job, the drop waits for the queued work. Otherwise the
+/// workers finish it by themselves. A pending timer counts as a handle, so no drop waits for one.
 #[derive(Clone)]
 pub struct Pool {
     /// Taken only by `drop`.
@@ -178,6 +185,7 @@ impl Pool {
 
     /// Refuses new work from outside, waits for all that is queued or running, and joins the workers.
     ///
+    /// Pending timers are cancelled, and periodic tasks end.
     /// Running jobs, scopes and loops may go on submitting. A second call waits in the same way, and succeeds.
     ///
     /// # Errors
@@ -206,6 +214,7 @@ impl Drop for Pool {
     fn drop(&mut self) {
         if let Some(last) = self.handle.take().and_then(Arc::into_inner)
             && !current::is_inside_any()
+            && !last.tenancy.tenants.members().iter().any(|tenant| tenant.settles_on_a_timer())
         {
             last.close_and_join();
         }

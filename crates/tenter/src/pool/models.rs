@@ -81,14 +81,14 @@ pub(crate) fn explore(preemptions: usize, test: impl Fn() + Send + Sync + 'stati
     model.check(test);
 }
 
-struct Rig {
-    pool: Pool,
+pub(crate) struct Rig {
+    pub(crate) pool: Pool,
     workers: Vec<JoinHandle<()>>,
 }
 
 impl Rig {
     /// With fewer `workers` than `seats`, the model's own thread must hold the other seat.
-    fn new(seats: usize, workers: usize, guests: bool) -> Self {
+    pub(crate) fn new(seats: usize, workers: usize, guests: bool) -> Self {
         let registry: Arc<Registry> = Registry::new(Owner::new("pool", "model"), seats, guests, Default::default());
         let start = |index: usize| -> JoinHandle<()> {
             let registry: Arc<Registry> = Arc::clone(&registry);
@@ -98,7 +98,7 @@ impl Rig {
         Self { pool: Pool::of(Handle::new(registry, None)), workers }
     }
 
-    fn destroy(self) {
+    pub(crate) fn destroy(self) {
         self.pool.destroy().unwrap();
         self.workers.into_iter().for_each(|worker| worker.join().unwrap());
     }

@@ -10,12 +10,12 @@ use crate::report::Owner;
 
 /// The span that was current at a submit, if any was.
 #[derive(Default)]
-pub(super) struct Parent(Option<Box<Span>>);
+pub(crate) struct Parent(Option<Box<Span>>);
 
 impl Parent {
     /// With no subscriber in the process, this is one relaxed load.
     #[inline]
-    pub(super) fn current() -> Self {
+    pub(crate) fn current() -> Self {
         if LevelFilter::current() == LevelFilter::OFF { Self(None) } else { Self::ask_subscriber() }
     }
 
@@ -31,7 +31,7 @@ impl Parent {
 
     /// Runs `run`, which must not unwind, inside the span. It runs even if the subscriber panics.
     #[inline]
-    pub(super) fn in_scope<R>(&self, owner: &Owner, run: impl FnOnce() -> R) -> R {
+    pub(crate) fn in_scope<R>(&self, owner: &Owner, run: impl FnOnce() -> R) -> R {
         let entered: Option<Inside<'_>> = self.0.as_ref().and_then(|span| enter(span, owner));
         let result: R = run();
         if entered.is_some() {

@@ -4,6 +4,7 @@
 //! reachable from `FRAME` is to something that a live call further up this thread's stack has borrowed.
 #![allow(unsafe_code)]
 
+use std::any::Any;
 use std::cell::Cell;
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
@@ -98,7 +99,7 @@ pub(crate) fn with_job<R>(visit: impl FnOnce(Option<&Running<'_>>) -> R) -> R {
 }
 
 /// Runs work that belongs to `node` but is no job, and needs no seat.
-pub(super) fn enter_unseated<R>(node: &Node, run: impl FnOnce() -> R) -> R {
+pub(crate) fn enter_unseated<R>(node: &Node, run: impl FnOnce() -> R) -> R {
     with_frame(None, None, node, run)
 }
 
@@ -160,4 +161,28 @@ fn any_waiting_node(matches: impl Fn(&Node) -> bool) -> bool {
         let next: *const Node = outer.map_or(ptr::null(), |outer| outer.node);
         node.is_some_and(|node| node.lineage().take_while(|&node| !ptr::eq(node, next)).any(&matches))
     })
+}
+
+/// Runs work under a label, which its scopes, loops and joins find on any thread. `None` keeps the seat as it is.
+#[inline]
+pub(crate) fn enter_labelled<R>(
+    seat: Option<Seat<'_>>,
+    label: &(dyn Any + Sync),
+    key: u32,
+    run: impl FnOnce() -> R,
+) -> R {
+    Node::labelled(seat.map(|seat| seat.registry), (label, key), |node| with_frame(seat, None, node, run))
+}
+
+/// Calls `visit` with the label of the running work, if it has one.
+#[inline]
+pub(crate) fn with_label<R>(visit: impl FnOnce(&dyn Any, u32) -> Option<R>) -> Option<R> {
+    // SAFETY: null, or borrowed by a live `with_frame`, which outlasts `visit`.
+    let (label, key): (&dyn Any, u32) = unsafe { node().as_ref() }?.lineage().find_map(Node::label)?;
+    visit(label, key)
+}
+
+/// Whether some labelled work that `matches` cannot finish before this thread's running work does.
+pub(crate) fn any_label(matches: impl Fn(&dyn Any, u32) -> bool) -> bool {
+    any_waiting_node(|node| node.label().is_some_and(|(label, key)| matches(label, key)))
 }

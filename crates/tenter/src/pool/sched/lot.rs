@@ -16,17 +16,17 @@ use crate::report::Owner;
 use crate::unpoisoned;
 
 /// Blocks one thread. It leaves the thread's own `park` token to the user.
-pub(super) struct Parker {
+pub(crate) struct Parker {
     woken: Mutex<bool>,
     signal: Condvar,
 }
 
 impl Parker {
-    pub(super) fn new() -> Arc<Self> {
+    pub(crate) fn new() -> Arc<Self> {
         Arc::new(Self { woken: Mutex::new(false), signal: Condvar::new() })
     }
 
-    pub(super) fn park(&self) {
+    pub(crate) fn park(&self) {
         let mut woken: MutexGuard<'_, bool> = unpoisoned(self.woken.lock());
         while !std::mem::take(&mut *woken) {
             woken = unpoisoned(self.signal.wait(woken));
@@ -34,7 +34,7 @@ impl Parker {
     }
 
     /// May return early.
-    fn park_timeout(&self, limit: Duration) {
+    pub(crate) fn park_timeout(&self, limit: Duration) {
         let woken: MutexGuard<'_, bool> = unpoisoned(self.woken.lock());
         if !*woken {
             drop(unpoisoned(self.signal.wait_timeout(woken, limit)));

@@ -25,7 +25,7 @@ mod worker;
 
 pub(crate) use caller::Caller;
 pub(crate) use job::{Job, Work};
-pub(crate) use lot::Enlisted;
+pub(crate) use lot::{Enlisted, Parker};
 pub(crate) use node::Node;
 pub(crate) use offer::{AbortOnUnwind, Loan, Progress, lend};
 pub(crate) use pace::{Ramp, Slice, cores, spin_until};

@@ -9,6 +9,7 @@
 //!     the node's owner.
 #![allow(unsafe_code)]
 
+use std::any::Any;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use super::Registry;
@@ -119,5 +120,39 @@ impl Node {
 
     pub(super) fn has_dozer(&self) -> bool {
         self.state.load(Relaxed) & DOZING != 0
+    }
+}
+
+/// The `pool` of a [`Label`], and of labelled work that is in no pool. No registry has either address.
+const LABEL: usize = 0;
+const NO_POOL: usize = 1;
+
+/// The parent of a root node, by which all the work below that node can tell whose it is.
+#[repr(C)]
+struct Label<'a> {
+    node: Node,
+    value: &'a (dyn Any + Sync),
+    key: u32,
+}
+
+impl Node {
+    /// Lends `run` a root node that carries a label. Its count is never raised.
+    #[inline]
+    pub(super) fn labelled<R>(
+        registry: Option<&Registry>,
+        (value, key): (&(dyn Any + Sync), u32),
+        run: impl FnOnce(&Self) -> R,
+    ) -> R {
+        let node = |parent: *const Self, pool: usize| -> Self { Self { state: AtomicUsize::new(0), parent, pool } };
+        let label: Label<'_> = Label { node: node(std::ptr::null(), LABEL), value, key };
+        run(&node((&raw const label).cast(), registry.map_or(NO_POOL, Registry::id)))
+    }
+
+    pub(super) fn label(&self) -> Option<(&dyn Any, u32)> {
+        // SAFETY: N3, as in `lineage`.
+        unsafe { self.parent.as_ref() }.filter(|parent| parent.pool == LABEL)?;
+        // SAFETY: only `labelled` makes such a parent, from a pointer to a whole `Label` that outlives this node.
+        let label: &Label<'_> = unsafe { &*self.parent.cast() };
+        Some((label.value, label.key))
     }
 }

@@ -1,0 +1,196 @@
+//! Executors whose clock is a client at the far end of a connection.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use super::Executor;
+use super::ledger::Loss;
+use super::shared::Shared;
+use super::state::{Doomed, Effect, Key, Stage, State, Topic};
+use crate::failure::{Error, ErrorKind};
+use crate::pool::{Hold, Pool, Roster};
+use crate::timer::Moment;
+use crate::unpoisoned;
+
+/// The way to a client, and whatever else belongs to its connection. A task gets it from [`Remote::current`].
+///
+/// Both methods are called on any thread with no lock held, and must not block. A connection that cannot take a message
+/// should be [closed](Remote::close).
+pub trait Clock: Any + Send + Sync {
+    /// Asks the client to [fire](Remote::fire) an action.
+    fn deliver(&self, action: Action);
+
+    /// Tells the client that an action was cancelled. It is not called for those that a close ends.
+    fn withdraw(&self, id: u64);
+}
+
+/// What a client is told of a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Action {
+    /// Never used again on this connection.
+    pub id: u64,
+    /// Zero for at once. It may be `Duration::MAX`.
+    pub delay: Duration,
+    /// Set if it is to be fired again and again.
+    pub period: Option<Duration>,
+}
+
+/// What came of [`Remote::fire`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Fired {
+    /// The task is queued on the pool.
+    Queued,
+    /// A periodic task has not ended its last run, or is being fired faster than its period. This tick is dropped.
+    TooSoon,
+    /// No such action is pending: it was never sent, was fired before, or was cancelled.
+    Unknown,
+}
+
+/// One connection's source of executors. Dropping it closes it, so its [`Clock`] should not own it.
+pub struct Remote {
+    pool: Hold,
+    link: Arc<Link>,
+}
+
+pub(super) struct Link {
+    pub(super) clock: Arc<dyn Clock>,
+    executors: Roster<Shared>,
+    /// Taken under an executor's lock, never the reverse.
+    actions: Mutex<Actions>,
+}
+
+#[derive(Default)]
+struct Actions {
+    /// This holds each executor, and so its pool, while it has an action pending.
+    pending: BTreeMap<u64, (Arc<Shared>, Key)>,
+    ever: u64,
+    closed: bool,
+}
+
+impl Remote {
+    /// Its tasks run on `pool`, and are reported under that pool's name.
+    pub fn new(pool: &Pool, clock: Arc<dyn Clock>) -> Self {
+        Self { pool: pool.hold(), link: Arc::new(Link { clock, executors: Roster::new(), actions: Mutex::default() }) }
+    }
+
+    /// A new executor, whose wait covers only its own tasks.
+    pub fn executor(&self) -> Executor {
+        let shared: Arc<Shared> = Shared::new(Some(self.pool.lease()), Some(Arc::clone(&self.link)));
+        if !self.link.executors.add(Arc::downgrade(&shared)) {
+            shared.close();
+        }
+        Executor::of(shared, Some(self.pool.clone()))
+    }
+
+    /// The clock of the connection whose task is running, if it is a `C`.
+    pub fn current<C: Clock>() -> Option<Arc<C>> {
+        let clock: Arc<dyn Any + Send + Sync> = Arc::<dyn Clock>::clone(&Shared::current()?.link.as_ref()?.clock);
+        clock.downcast().ok()
+    }
+
+    /// The client says that an action is due. Any `id` is safe. It neither blocks nor runs the task.
+    ///
+    /// The client is trusted with delays, but a periodic task keeps to its period on average, and no two of its ticks
+    /// are closer than three quarters of it.
+    pub fn fire(&self, id: u64) -> Fired {
+        let Some((shared, key)) = self.link.actions().pending.get(&id).cloned() else { return Fired::Unknown };
+        let now: Moment = Moment::now();
+        shared.change(|state| {
+            if state.ids.get(&key) != Some(&id) {
+                return Fired::Unknown;
+            }
+            let early: bool = state.beats.get(&key).is_some_and(|beat| now.plus(beat.period / 4) < beat.due);
+            if early || !matches!(state.tasks[key], Stage::Armed { .. }) {
+                return Fired::TooSoon;
+            }
+            shared.post(state).expect("a pool takes work until it has cancelled every action");
+            match state.beats.get_mut(&key) {
+                Some(beat) => beat.due = beat.due.max(now).plus(beat.period),
+                None => {
+                    state.ids.remove(&key);
+                    self.link.actions().pending.remove(&id);
+                }
+            }
+            state.make_ready(key);
+            Fired::Queued
+        })
+    }
+
+    /// Fails every waiter at once, ends periodic tasks, tells running ones that they are not wanted, and refuses more.
+    ///
+    /// An action that had not started is cancelled. If no wait collects that, it is counted, sent and logged as a failure
+    /// of the class `tenter::NeverRan`.
+    pub fn close(&self) {
+        self.link.actions().closed = true;
+        self.link.executors.close().iter().for_each(|shared| shared.close());
+    }
+}
+
+impl Drop for Remote {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl fmt::Debug for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Remote").field("pending", &self.link.actions().pending.len()).finish_non_exhaustive()
+    }
+}
+
+impl Link {
+    fn actions(&self) -> MutexGuard<'_, Actions> {
+        unpoisoned(self.actions.lock())
+    }
+
+    pub(super) fn arm(&self, shared: &Shared, state: &mut State, key: Key, delay: Duration, period: Option<Duration>) {
+        let mut actions: MutexGuard<'_, Actions> = self.actions();
+        actions.ever += 1;
+        let id: u64 = actions.ever;
+        actions.pending.insert(id, (shared.arc(), key));
+        state.ids.insert(key, id);
+        state.effects.push(Effect::Deliver(Action { id, delay, period }));
+        state.wake(&[Topic::Change]);
+    }
+
+    pub(super) fn withdraw(&self, id: u64) {
+        let mut actions: MutexGuard<'_, Actions> = self.actions();
+        actions.pending.remove(&id);
+        if !actions.closed {
+            drop(actions);
+            self.clock.withdraw(id);
+        }
+    }
+}
+
+impl Shared {
+    pub(super) fn closed(&self) -> Error {
+        Error::new(ErrorKind::Destroyed, format!("{}: the connection has closed, and takes no new action", self.owner))
+    }
+
+    fn close(&self) {
+        let doomed: Vec<Doomed> = self.change(|state| {
+            state.closed = true;
+            state.end_round();
+            let doomed: Vec<Doomed> = state.cancel_all(state.tasks.keys().collect());
+            for one_shot in doomed.iter().filter(|doomed| !doomed.periodic) {
+                let never_ran: Arc<Loss> = Loss::new(&self.owner, None);
+                if state.handles > 0 {
+                    state.ledger.add(&never_ran);
+                }
+                match &mut state.tasks[one_shot.key] {
+                    Stage::Cancelled { watched: true, loss, .. } => *loss = Some(never_ran),
+                    _ => state.discard(never_ran),
+                }
+            }
+            state.effects.extend(std::mem::take(&mut state.waiters).into_values().map(Effect::Wake));
+            doomed
+        });
+        doomed.into_iter().for_each(|doomed| self.drop_job(doomed));
+    }
+}

@@ -1,0 +1,230 @@
+//! What an executor's handles, tasks and tickets share, and the life of a task from spawn to end. `state` has the rules.
+
+use std::mem;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use super::crew;
+use super::ledger::Loss;
+use super::remote::Link;
+use super::state::{Beat, Claim, Doomed, Effect, Job, Key, Stage, State, Value};
+use crate::failure::{Caught, Error, catch};
+use crate::pool::sync::{Mutex, MutexGuard};
+use crate::pool::{Lease, Seat, Tenant, current};
+use crate::report::Owner;
+use crate::supervise::Context;
+use crate::timer::{Moment, alarm};
+use crate::unpoisoned;
+
+pub(super) struct Shared {
+    me: Weak<Self>,
+    pub(super) owner: Arc<Owner>,
+    /// Its venue: a pool, or else the process-wide crew.
+    pub(super) lease: Option<Lease>,
+    /// Its clock: a client's, or else the timer thread.
+    pub(super) link: Option<Arc<Link>>,
+    state: Mutex<State>,
+}
+
+impl Shared {
+    pub(super) fn new(lease: Option<Lease>, link: Option<Arc<Link>>) -> Arc<Self> {
+        let owner: Arc<Owner> = Arc::clone(lease.as_ref().map_or(crew::owner(), Lease::owner));
+        let state: Mutex<State> = Mutex::new(State::new());
+        let shared: Arc<Self> = Arc::new_cyclic(|me| Self { me: Weak::clone(me), owner, lease, link, state });
+        match &shared.lease {
+            Some(lease) => lease.sign(&(Arc::clone(&shared) as Arc<dyn Tenant>)),
+            None => crew::sign(&shared),
+        }
+        shared
+    }
+
+    pub(super) fn arc(&self) -> Arc<Self> {
+        self.me.upgrade().expect("whoever borrows an executor holds it")
+    }
+
+    /// The executor of the task that the running code is part of.
+    pub(super) fn current() -> Option<Arc<Self>> {
+        current::with_label(|label, _| label.downcast_ref::<Self>().map(Self::arc))
+    }
+
+    /// The one way to the state. It does the effects once the lock is free (E2).
+    #[inline]
+    pub(super) fn change<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
+        let mut state: MutexGuard<'_, State> = unpoisoned(self.state.lock());
+        let result: R = change(&mut state);
+        if !state.effects.is_empty() {
+            let effects: Vec<Effect> = mem::take(&mut state.effects);
+            drop(state);
+            self.perform(effects);
+        }
+        result
+    }
+
+    #[inline(never)]
+    fn perform(&self, effects: Vec<Effect>) {
+        let link = || -> &Link { self.link.as_ref().expect("only a remote clock has actions") };
+        for effect in effects {
+            match effect {
+                Effect::Wake(waker) => _ = self.owner.guard("a future's waker", || waker.wake()),
+                Effect::Stop(cx) => cx.stop(),
+                Effect::Deliver(action) => _ = self.owner.guard("its clock", || link().clock.deliver(action)),
+                Effect::Withdraw(id) => _ = self.owner.guard("its clock", || link().withdraw(id)),
+                Effect::Discard(value) => self.owner.discard(value),
+            }
+        }
+    }
+
+    /// Takes a new task, whose handle the caller must make.
+    pub(super) fn add(&self, job: Job, delay: Duration, period: Option<Duration>) -> Result<Key, Error> {
+        let timed: bool = !delay.is_zero() || period.is_some();
+        let due: Option<Moment> = (timed && self.link.is_none()).then(|| Moment::now().plus(delay));
+        let spawner: Option<Key> = current::with_label(|label, key| std::ptr::addr_eq(label, self).then_some(key));
+        let mut job: Option<Job> = Some(job);
+        let added: Result<(Key, bool), Error> = self.change(|state| {
+            self.admit(state, due.is_some())?;
+            let late: bool = spawner.is_some_and(|key| state.is_overdue(key));
+            let evicted: bool = state
+                .horizon
+                .is_some_and(|horizon| period.is_some() || self.link.is_some() || due.is_some_and(|due| due > horizon));
+            let at_once: bool = delay.is_zero() && self.link.is_none();
+            if at_once && !late && !evicted {
+                self.post(state)?;
+            }
+            let job: Job = job.take().expect("a job is added once");
+            let key: Key = state.tasks.insert(Stage::Taken);
+            *state.count(period.is_some()) += 1;
+            if state.horizon.is_some() && self.lease.is_none() {
+                crew::count_added();
+            }
+            if late || evicted {
+                state.tasks[key] = Stage::Cancelled { watched: true, listed: false, dropping: true, loss: None };
+                self.count_evicted(state, usize::from(!late && period.is_none()));
+                state.discard(job);
+                return Ok((key, true));
+            }
+            if let Some(period) = period {
+                state.beats.insert(key, Beat { period, due: due.unwrap_or(Moment::FIRST), cx: Context::new(None) });
+            }
+            state.tasks[key] = Stage::Armed { job, watched: true };
+            state.armed += 1;
+            match (&self.link, due) {
+                (Some(link), _) => link.arm(self, state, key, delay, period),
+                (None, Some(due)) if !at_once => self.arm(state, key, due),
+                (None, _) => state.make_ready(key),
+            }
+            Ok((key, false))
+        });
+        if job.is_some() {
+            self.owner.discard(job);
+        }
+        let (key, cancelled): (Key, bool) = added?;
+        if cancelled {
+            self.change(|state| state.dropped(key, period.is_some()));
+        }
+        Ok(key)
+    }
+
+    #[inline]
+    fn admit(&self, state: &State, needs_timer: bool) -> Result<(), Error> {
+        if state.closed {
+            return Err(self.closed());
+        }
+        self.lease.as_ref().map_or(Ok(()), Lease::admit)?;
+        if needs_timer { alarm::start() } else { Ok(()) }
+    }
+
+    /// Sees to a ticket for one more ready task (E5).
+    pub(super) fn post(&self, state: &mut State) -> Result<(), Error> {
+        if state.tickets <= state.ready.len() {
+            let shared: Arc<Self> = self.arc();
+            match &self.lease {
+                Some(lease) => lease.post(move |seat| shared.serve(Some(seat)))?,
+                None => crew::post(Box::new(move || shared.serve(None)))?,
+            }
+            state.tickets += 1;
+        }
+        Ok(())
+    }
+
+    fn serve(&self, seat: Option<Seat<'_>>) {
+        let claim: Option<Claim> = self.change(|state| {
+            state.tickets -= 1;
+            state.longest_ready().map(|place| state.claim(place))
+        });
+        if let Some(claim) = claim {
+            self.run(claim, seat);
+        }
+    }
+
+    pub(super) fn run(&self, Claim { key, mut job, cx, periodic }: Claim, seat: Option<Seat<'_>>) {
+        if periodic {
+            let started: Moment = Moment::now();
+            return current::enter_labelled(seat, self, key, || {
+                job.parent.in_scope(&self.owner, || {
+                    if let Err(caught) = catch(|| (job.call)(&cx)) {
+                        self.fail_unwatched(caught);
+                    }
+                });
+                self.repeat(key, job, started);
+            });
+        }
+        current::enter_labelled(seat, self, key, || {
+            let result: Result<Value, Arc<Loss>> =
+                job.parent.in_scope(&self.owner, || catch(|| (job.call)(&cx)).map_err(|caught| self.fail(key, caught)));
+            self.owner.discard(job);
+            let unread: Option<Result<Value, Arc<Loss>>> = self.change(|state| {
+                if !state.is_watched(key) {
+                    return Some(result);
+                }
+                state.end(key, false, Some(result));
+                None
+            });
+            if unread.is_some() {
+                self.owner.discard(unread); // E3
+                self.change(|state| state.end(key, false, None));
+            }
+        });
+    }
+
+    /// Announces a one-shot task's failure, and enters it for the executor's wait, unless that has come and gone.
+    #[cold]
+    fn fail(&self, key: Key, caught: Box<Caught>) -> Arc<Loss> {
+        let loss: Arc<Loss> = Loss::new(&self.owner, Some(self.owner.job_failed(caught)));
+        let overdue: Option<bool> = self.change(|state| {
+            if state.is_overdue(key) {
+                return Some(state.closed);
+            }
+            if state.handles > 0 {
+                state.ledger.add(&loss);
+            }
+            None
+        });
+        match overdue {
+            Some(true) => loss.log("its connection had closed"),
+            Some(false) => loss.log("the wait for it had timed out"),
+            None => {}
+        }
+        loss
+    }
+
+    #[cold]
+    pub(super) fn fail_unwatched(&self, caught: Box<Caught>) {
+        match &self.lease {
+            Some(lease) => lease.fail(caught),
+            None => self.owner.log(self.owner.job_failed(caught), "nobody is waiting for it"),
+        }
+    }
+
+    /// Says whether this call kept the task from starting.
+    #[inline]
+    pub(super) fn cancel(&self, key: Key) -> bool {
+        self.change(|state| state.cancel(key)).map(|doomed| self.drop_job(doomed)).is_some()
+    }
+
+    #[inline]
+    pub(super) fn drop_job(&self, Doomed { key, job, periodic }: Doomed) {
+        // Inside the task, so that a `Drop` that waits for it is refused instead of hanging.
+        current::enter_labelled(None, self, key, || self.owner.discard(job));
+        self.change(|state| state.dropped(key, periodic)); // E3
+    }
+}

@@ -1,0 +1,125 @@
+//! An executor's timers: arming, firing, repeating, and cancelling them when its venue ends.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::crew;
+use super::shared::Shared;
+use super::state::{Doomed, Job, Key, Stage, State, Topic, unlist};
+use crate::failure::{Error, catch};
+use crate::pool::Tenant;
+use crate::timer::Moment;
+use crate::timer::alarm::{self, Alarm};
+
+/// How many timers fire in one hold of the lock, before workers and other executors have a turn.
+const BATCH: usize = 256;
+/// When to try again after the system has refused a thread for a task that is due.
+const RETRY: Duration = Duration::from_secs(1);
+
+impl Shared {
+    #[inline]
+    pub(super) fn arm(&self, state: &mut State, key: Key, due: Moment) {
+        state.deadlines.push(due, key);
+        if state.alarm.is_none_or(|set| due < set.due) {
+            self.set_alarm(state, Some(due));
+        }
+        state.wake(&[Topic::Change]);
+    }
+
+    /// The alarm holds the executor, and so its pool, while any timer is pending.
+    fn set_alarm(&self, state: &mut State, due: Option<Moment>) {
+        state.alarm.take().into_iter().for_each(alarm::clear);
+        state.alarm = due.map(|due| alarm::set(due, self.arc()));
+    }
+
+    /// Makes ready what is due at `now`. It wakes only seated waiters, so it runs no user code.
+    pub(super) fn fire(&self, now: Moment) -> Result<(), Error> {
+        self.change(|state| {
+            let mut fired: usize = 0;
+            while let Some((due, key)) = state.deadlines.first() {
+                let is_stale: bool = unlist(&mut state.tasks, key);
+                if !is_stale {
+                    if due > now || fired == BATCH {
+                        break;
+                    }
+                    self.post(state).inspect_err(|_| self.set_alarm(state, Some(now.plus(RETRY))))?;
+                    state.make_ready(key);
+                    fired += 1;
+                }
+                state.deadlines.pop(is_stale);
+            }
+            self.set_alarm(
+                state,
+                state.deadlines.first().map(|(due, _)| if fired == BATCH { due.max(now) } else { due }),
+            );
+            Ok(())
+        })
+    }
+
+    /// Arms a periodic task again after the run that began at `started`, or ends it if it was cancelled meanwhile.
+    pub(super) fn repeat(&self, key: Key, job: Job, started: Moment) {
+        let ended: Option<Job> = self.change(|state| {
+            let watched: bool = state.is_watched(key);
+            let Some(beat) = state.beats.get_mut(&key) else { return Some(job) };
+            state.tasks[key] = Stage::Armed { job, watched };
+            state.armed += 1;
+            if self.link.is_none() {
+                let due: Moment = beat.due.next_tick(beat.period, started);
+                beat.due = due;
+                self.arm(state, key, due);
+            }
+            None
+        });
+        if ended.is_some() {
+            self.owner.discard(ended);
+            self.change(|state| state.end(key, true, None));
+        }
+    }
+
+    /// Cancels the periodic tasks and the timers that are due after `horizon`, now and from now on.
+    pub(super) fn set_horizon(&self, horizon: Moment) {
+        let doomed: Vec<Doomed> = self.change(|state| {
+            state.horizon = Some(horizon);
+            let mut doomed: Vec<Doomed> = state.cancel_all(state.beats.keys().copied().collect());
+            let timers: Vec<Key> = state.deadlines.after(horizon).chain(state.ids.keys().copied()).collect();
+            let one_shots: Vec<Doomed> = state.cancel_all(timers);
+            self.count_evicted(state, one_shots.len());
+            doomed.extend(one_shots);
+            doomed
+        });
+        doomed.into_iter().for_each(|doomed| self.drop_job(doomed));
+    }
+
+    pub(super) fn count_evicted(&self, state: &mut State, tasks: usize) {
+        state.ledger.add_cancelled(tasks);
+        if self.lease.is_none() {
+            crew::count_never_ran(tasks);
+        }
+    }
+}
+
+impl Alarm for Shared {
+    fn ring(self: Arc<Self>) {
+        if let Err(caught) = catch(|| Ok(self.fire(Moment::now())?)) {
+            self.owner.log(self.owner.job_failed(caught), "its tasks that are due will be tried again in a second");
+        }
+        // The last hold on a pool drops its handler, which is user code and so not for this thread.
+        if let Some(last) = Arc::into_inner(self).filter(|last| last.lease.is_some()) {
+            crew::discard(last);
+        }
+    }
+}
+
+impl Tenant for Shared {
+    fn evict(&self) {
+        self.set_horizon(Moment::FIRST);
+    }
+
+    fn settles_on_a_timer(&self) -> bool {
+        let look = |state: &mut State| -> Option<bool> {
+            let has_timer: bool = state.armed > 0 || !state.beats.is_empty();
+            (has_timer || state.unfinished == 0).then_some(has_timer)
+        };
+        self.watch(Topic::Change, Duration::MAX, look).unwrap_or(true)
+    }
+}

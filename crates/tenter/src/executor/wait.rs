@@ -1,0 +1,250 @@
+//! Waiting for one task, or for all of an executor's.
+
+use std::mem;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+use super::crew;
+use super::ledger::Loss;
+use super::shared::Shared;
+use super::state::{Doomed, Key, Stage, State, Topic, Value};
+use crate::failure::{Error, ErrorKind, Losses};
+use crate::pool::{Lease, Parker, Seat, Source, already_taken, current, self_join};
+
+impl Shared {
+    /// Sleeps until `look` finds something, for at most `limit`. It runs no task.
+    pub(super) fn watch<R>(
+        &self,
+        topic: Topic,
+        limit: Duration,
+        mut look: impl FnMut(&mut State) -> Option<R>,
+    ) -> Option<R> {
+        let started: Instant = Instant::now();
+        let mut number: Option<u64> = None;
+        loop {
+            let left: Duration = limit.saturating_sub(started.elapsed());
+            let step: Result<Option<R>, Arc<Parker>> = self.change(|state| {
+                number.inspect(|&number| state.delist(topic, number));
+                let found: Option<R> = look(state);
+                if found.is_some() || left.is_zero() {
+                    return Ok(found);
+                }
+                let parker: Arc<Parker> = Parker::new();
+                let number: u64 = *number.insert(state.next_number());
+                state.enlist(topic, number, Arc::clone(&parker).into());
+                Err(parker)
+            });
+            match step {
+                Ok(found) => return found,
+                Err(parker) if limit == Duration::MAX => parker.park(),
+                Err(parker) => parker.park_timeout(left),
+            }
+        }
+    }
+
+    /// Waits until `look` finds something. With a seat it runs `target`, or without a target any one-shot task.
+    fn work_until<R>(&self, target: Option<Key>, mut look: impl FnMut(&mut State) -> Option<R>) -> R {
+        let seated: bool = self.lease.as_ref().map_or_else(crew::is_member, Lease::is_seated);
+        let topic: Topic = match (target, seated) {
+            (Some(key), true) => Topic::Turn(key),
+            (Some(key), false) => Topic::End(key),
+            (None, true) => Topic::Change,
+            (None, false) => Topic::Idle,
+        };
+        let run = |seat: Option<Seat<'_>>| {
+            while let Some(claim) = self.change(|state| state.ready_for(target).map(|place| state.claim(place))) {
+                self.run(claim, seat);
+            }
+        };
+        let mut may_run: bool = true;
+        loop {
+            let mut look_or_work = |state: &mut State| -> Option<Option<R>> {
+                look(state).map(Some).or_else(|| (may_run && state.ready_for(target).is_some()).then_some(None))
+            };
+            if let Some(found) = self.watch(topic, Duration::MAX, &mut look_or_work).flatten() {
+                return found;
+            }
+            // A guest that finds no seat leaves the work to the workers.
+            may_run = match &self.lease {
+                // A guest that ran an action could not be told at once that the connection has closed.
+                Some(_) if self.link.is_some() && !seated => false,
+                Some(lease) => lease.with_seat(|seat| run(Some(seat))).is_some(),
+                None => seated.then(|| run(None)).is_some(),
+            };
+        }
+    }
+
+    fn refuse_self_join(&self, target: Option<Key>) -> Result<(), Error> {
+        if !current::any_label(|label, key| std::ptr::addr_eq(label, self) && target.is_none_or(|own| own == key)) {
+            return Ok(());
+        }
+        let what: &str = "a task cannot wait for its own executor; wait for the tasks that it spawned instead";
+        Err(match target {
+            Some(_) => self_join(&self.owner),
+            None => Error::new(ErrorKind::SelfJoin, format!("{}: {what}", self.owner)),
+        })
+    }
+
+    fn cut_off(&self, losses: Losses) -> Error {
+        let what: String = format!("{}: the connection closed before its actions had ended", self.owner);
+        Error::with_losses(if losses.failed > 0 { ErrorKind::Job } else { ErrorKind::Cancelled }, what, losses)
+    }
+
+    /// Takes the task's result, if there is nothing more to wait for.
+    fn collect(&self, state: &mut State, key: Key) -> Option<Result<Value, Error>> {
+        let cancelled = || -> Losses { Losses { cancelled: 1, ..Losses::default() } };
+        Some(Err(match &state.tasks[key] {
+            Stage::Done(_) => match mem::replace(&mut state.tasks[key], Stage::Taken) {
+                Stage::Done(Ok(value)) => return Some(Ok(value)),
+                Stage::Done(Err(loss)) => {
+                    let error: Error = Error::of_jobs(&self.owner, Loss::collect(&loss));
+                    state.discard(loss);
+                    error
+                }
+                _ => unreachable!("it was done"),
+            },
+            Stage::Taken => already_taken(&self.owner),
+            Stage::Cancelled { dropping: false, loss: Some(loss), .. } => self.cut_off(loss.collect()),
+            Stage::Cancelled { dropping: false, .. } => Error::of_jobs(&self.owner, cancelled()),
+            Stage::Running { .. } if state.closed => self.cut_off(Losses::default()),
+            _ => return None,
+        }))
+    }
+}
+
+fn unbox<T: 'static>(value: Value) -> T {
+    *value.downcast().expect("a task's handle has the type of its value")
+}
+
+impl<T: 'static> Source<T> for Shared {
+    fn wait(&self, key: Key) -> Result<T, Error> {
+        self.refuse_self_join(Some(key))?;
+        self.work_until(Some(key), |state| self.collect(state, key)).map(unbox)
+    }
+
+    fn wait_timeout(&self, key: Key, limit: Duration) -> Result<T, Error> {
+        self.refuse_self_join(Some(key))?;
+        let found: Option<Result<Value, Error>> = self.watch(Topic::End(key), limit, |state| self.collect(state, key));
+        found.unwrap_or_else(|| Err(Error::timeout(&self.owner, limit, Losses::default()))).map(unbox)
+    }
+
+    fn poll(&self, key: Key, waker: &Waker) -> Poll<Result<T, Error>> {
+        self.refuse_self_join(Some(key))?;
+        let waker: Waker = waker.clone();
+        let found: Option<Result<Value, Error>> = self.change(|state| {
+            let found: Option<Result<Value, Error>> = self.collect(state, key);
+            if found.is_none() {
+                state.enlist(Topic::End(key), 0, waker)
+            } else {
+                state.discard(waker)
+            }
+            found
+        });
+        found.map_or(Poll::Pending, |result| Poll::Ready(result.map(unbox)))
+    }
+
+    fn take(&self, key: Key) -> Option<T> {
+        self.change(|state| matches!(state.tasks[key], Stage::Done(Ok(_))).then(|| self.collect(state, key)?.ok())?)
+            .map(unbox)
+    }
+
+    fn is_finished(&self, key: Key) -> bool {
+        self.change(|state| match state.tasks[key] {
+            Stage::Done(_) | Stage::Taken | Stage::Cancelled { dropping: false, .. } => true,
+            Stage::Running { .. } => state.closed,
+            _ => false,
+        })
+    }
+
+    fn cancel(&self, key: Key) -> bool {
+        Self::cancel(self, key)
+    }
+
+    fn release(&self, key: Key) {
+        self.change(|state| state.release(key));
+    }
+}
+
+/// A wait for all of an executor's one-shot tasks. Dropping it midway collects nothing and cancels nothing.
+pub(super) struct Wait<'a> {
+    shared: &'a Shared,
+    number: u64,
+}
+
+impl<'a> Wait<'a> {
+    pub(super) fn start(shared: &'a Shared) -> Result<Self, Error> {
+        shared.refuse_self_join(None)?;
+        let number: u64 = shared.change(|state| {
+            let number: u64 = state.next_number();
+            state.ledger.inboxes.insert(number, Losses::default());
+            number
+        });
+        Ok(Self { shared, number })
+    }
+
+    fn collect(&self, state: &mut State) -> Losses {
+        let (losses, record) = state.ledger.collect(self.number);
+        state.discard(record);
+        losses
+    }
+
+    fn look(&self, state: &mut State) -> Option<Result<(), Error>> {
+        if state.unfinished > 0 && !state.closed {
+            return None;
+        }
+        let losses: Losses = self.collect(state);
+        Some(if state.closed && (state.unfinished > 0 || losses.cancelled > 0) {
+            Err(self.shared.cut_off(losses))
+        } else if losses.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::of_jobs(&self.shared.owner, losses))
+        })
+    }
+
+    pub(super) fn finish(self) -> Result<(), Error> {
+        self.shared.work_until(None, |state| self.look(state))
+    }
+
+    pub(super) fn finish_within(self, limit: Duration) -> Result<(), Error> {
+        if let Some(result) = self.shared.watch(Topic::Idle, limit, |state| self.look(state)) {
+            return result;
+        }
+        let mut doomed: Vec<Doomed> = Vec::new();
+        let result: Result<(), Error> = self.shared.change(|state| {
+            self.look(state).unwrap_or_else(|| {
+                doomed = state.cancel_unstarted();
+                state.end_round();
+                Err(Error::timeout(&self.shared.owner, limit, self.collect(state)))
+            })
+        });
+        doomed.into_iter().for_each(|doomed| self.shared.drop_job(doomed));
+        result
+    }
+
+    /// It runs no task and never blocks.
+    pub(super) fn poll(&self, waker: &Waker) -> Poll<Result<(), Error>> {
+        let waker: Waker = waker.clone();
+        self.shared.change(|state| {
+            let found: Option<Result<(), Error>> = self.look(state);
+            if found.is_none() {
+                state.enlist(Topic::Idle, self.number, waker)
+            } else {
+                state.discard(waker)
+            }
+            found.map_or(Poll::Pending, Poll::Ready)
+        })
+    }
+}
+
+impl Drop for Wait<'_> {
+    fn drop(&mut self) {
+        self.shared.change(|state| {
+            state.delist(Topic::Idle, self.number);
+            if let Some(inbox) = state.ledger.inboxes.remove(&self.number) {
+                state.discard(inbox);
+            }
+        });
+    }
+}
