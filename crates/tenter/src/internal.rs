@@ -64,3 +64,8 @@ pub fn context() -> Context {
 pub fn stop(cx: &Context) {
     cx.stop();
 }
+
+/// The wait after the failure of attempt `attempt`, counted from 1, with the backoff's jitter if it has any.
+pub fn backoff_wait(backoff: &crate::Backoff, attempt: u32) -> std::time::Duration {
+    backoff.jittered(backoff.after_attempt(attempt))
+}

@@ -56,6 +56,8 @@ pub use failure::{Error, ErrorKind, Failure, Outcome, Recovery};
 pub use pool::{Group, GroupBuilder, Pool, PoolBuilder, Refused, Scope, Task, WorkerLocal, join, try_join};
 pub use pool::{OnError, Stopped, attempt, retry_job, skip_job};
 pub use report::{Event, Stats, Subscription, stats, stats_of, subscribe};
+#[cfg(feature = "tokio")]
+pub use supervise::{AsyncTask, AsyncTaskBuilder, spawn_async, supervise_async};
 pub use supervise::{Backoff, Context, Restart, Thread, ThreadBuilder, supervise};
 
 /// Takes a lock's guard whether or not it is poisoned: no lock here guards a state that a panic can leave half-made.

@@ -90,7 +90,7 @@ impl Owner {
     }
 
     #[cold]
-    fn aside(&self, what: &str, caught: Box<Caught>) {
+    pub(crate) fn aside(&self, what: &str, caught: Box<Caught>) {
         let failure: Failure = self.job_failed(caught);
         log::write(self, &format!("had {what} panic"), &failure, "work goes on");
     }

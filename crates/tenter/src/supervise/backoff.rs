@@ -1,5 +1,6 @@
 //! How long to wait before trying again.
 
+use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 /// The wait before a restart: it doubles with each crash in a row, up to a cap, and a healthy run resets it.
@@ -19,12 +20,13 @@ pub struct Backoff {
     first: Duration,
     max: Duration,
     healthy: Duration,
+    jitter: bool,
 }
 
 impl Backoff {
     /// Waits `first`, then twice as long each time, and never longer than `max`.
     pub const fn new(first: Duration, max: Duration) -> Self {
-        Self { first, max, healthy: Duration::from_secs(30) }
+        Self { first, max, healthy: Duration::from_secs(30), jitter: false }
     }
 
     /// A run that lasts this long was healthy: the wait after it is `first` again.
@@ -34,9 +36,33 @@ impl Backoff {
         self
     }
 
-    /// The wait after a run that lasted `ran`, given the wait before that run.
-    pub(crate) fn after(&self, previous: Option<Duration>, ran: Duration) -> Duration {
-        previous.filter(|_| ran < self.healthy).map_or(self.first, |wait| wait.saturating_mul(2)).min(self.max)
+    /// Makes each wait a random time between half its length and all of it, so that things which failed together do
+    /// not all come back together. The doubling goes on from the full length.
+    #[must_use]
+    pub const fn jitter(mut self) -> Self {
+        self.jitter = true;
+        self
+    }
+
+    /// `wait`, less the jitter if there is any.
+    pub(crate) fn jittered(&self, wait: Duration) -> Duration {
+        if !self.jitter {
+            return wait;
+        }
+        // Each `RandomState` has keys of its own, which is all the randomness that this needs.
+        let share: u16 = RandomState::new().hash_one(()) as u16;
+        wait - (wait / 2).mul_f64(f64::from(share) / 65_536.0)
+    }
+
+    /// The wait after the failure of attempt `attempt`, counted from 1, before any jitter.
+    pub(crate) fn after_attempt(&self, attempt: u32) -> Duration {
+        // A nanosecond that is doubled 94 times is longer than any `Duration`.
+        (1..attempt.min(96)).fold(self.first, |wait, _| wait.saturating_mul(2)).min(self.max)
+    }
+
+    /// Whether a run that lasted `ran` resets the wait.
+    pub(crate) fn is_healthy(&self, ran: Duration) -> bool {
+        ran >= self.healthy
     }
 }
 
@@ -51,9 +77,7 @@ mod tests {
     use super::*;
 
     fn waits(backoff: Backoff) -> impl Iterator<Item = Duration> {
-        let next =
-            move |previous: Option<Duration>| -> Option<Duration> { Some(backoff.after(previous, Duration::ZERO)) };
-        std::iter::successors(next(None), move |&wait| next(Some(wait)))
+        (1..).map(move |attempt| backoff.after_attempt(attempt))
     }
 
     #[test]
@@ -63,10 +87,13 @@ mod tests {
     }
 
     #[test]
-    fn a_healthy_run_resets_the_wait() {
-        let (backoff, cap): (Backoff, Option<Duration>) = (Backoff::default(), Some(Duration::from_secs(30)));
-        assert_eq!(backoff.after(cap, Duration::from_secs(30)), Duration::from_millis(100));
-        assert_eq!(backoff.after(cap, Duration::from_secs(29)), Duration::from_secs(30));
+    fn jitter_spreads_waits_over_the_upper_half() {
+        let second: Duration = Duration::from_secs(1);
+        let millis: Vec<u128> = (0..1000).map(|_| Backoff::default().jitter().jittered(second).as_millis()).collect();
+        assert!(millis.iter().all(|wait| (500..=1000).contains(wait)));
+        assert!(millis.iter().any(|&wait| wait < 600) && millis.iter().any(|&wait| wait > 900));
+        assert!(Backoff::default().jitter().jittered(Duration::MAX) >= Duration::MAX / 2);
+        assert_eq!(Backoff::default().jittered(second), second);
     }
 
     #[test]

@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::context::Predicate;
+use super::life::Life;
+use super::restart::Policy;
 use super::{Backoff, Context, Restart, Thread};
 use crate::failure::{Error, ErrorKind, Failure, install_hook};
 use crate::report::{Guarded, Owner};
@@ -30,26 +32,24 @@ pub struct ThreadBuilder {
     name: String,
     os_name: Option<String>,
     stack_size: Option<usize>,
-    restart: Restart,
-    backoff: Backoff,
+    policy: Policy,
     wanted: Option<Predicate>,
 }
 
 impl ThreadBuilder {
     pub(super) fn new(name: String) -> Self {
-        let (restart, backoff): (Restart, Backoff) = Default::default();
-        Self { name, os_name: None, stack_size: None, restart, backoff, wanted: None }
+        Self { name, os_name: None, stack_size: None, policy: Policy::default(), wanted: None }
     }
 
     /// When the body runs again. The default is [`Restart::OnCrash`].
     pub fn restart(mut self, restart: Restart) -> Self {
-        self.restart = restart;
+        self.policy.restart = restart;
         self
     }
 
     /// How long to wait before it does.
     pub fn backoff(mut self, backoff: Backoff) -> Self {
-        self.backoff = backoff;
+        self.policy.backoff = backoff;
         self
     }
 
@@ -94,7 +94,7 @@ impl ThreadBuilder {
             os = os.stack_size(bytes);
         }
         let cx: Context = Context::new(self.wanted.map(|wanted| Guarded::new(wanted, &owner)));
-        Thread::start(os, owner, cx, self.restart, self.backoff, Box::new(body))
+        Thread::start(os, Life::begin(owner, cx), self.policy, Box::new(body))
     }
 
     /// Starts a thread whose body can run only once, so it is never restarted. Its crash is reported all the same.
@@ -115,8 +115,8 @@ impl fmt::Debug for ThreadBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ThreadBuilder")
             .field("name", &self.name)
-            .field("restart", &self.restart)
-            .field("backoff", &self.backoff)
+            .field("restart", &self.policy.restart)
+            .field("backoff", &self.policy.backoff)
             .finish_non_exhaustive()
     }
 }

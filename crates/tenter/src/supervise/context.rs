@@ -1,13 +1,12 @@
 //! How running code learns that it should stop.
 
 use std::fmt;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::ops::Deref;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::latch::{Latch, Wait};
 use crate::report::Guarded;
-use crate::unpoisoned;
 
 /// How often a sleep asks the owner's predicate: half of the promised 20 ms, which leaves room for a late wake-up.
 const POLL: Duration = Duration::from_millis(10);
@@ -35,17 +34,13 @@ pub(crate) type Predicate = Box<dyn Fn() -> bool + Send + Sync>;
 pub struct Context(Arc<Signal>);
 
 struct Signal {
-    stopped: AtomicBool,
-    /// Held to look at `stopped` before a wait, and taken before `stop` notifies, so no stop falls between the two.
-    sleeping: Mutex<()>,
-    woken: Condvar,
+    stopped: Latch,
     predicate: Option<Guarded<Predicate>>,
 }
 
 impl Context {
     pub(crate) fn new(predicate: Option<Guarded<Predicate>>) -> Self {
-        let stopped: AtomicBool = AtomicBool::new(false);
-        Self(Arc::new(Signal { stopped, sleeping: Mutex::new(()), woken: Condvar::new(), predicate }))
+        Self(Arc::new(Signal { stopped: Latch::default(), predicate }))
     }
 
     /// Whether the work should go on. Once false, it stays false.
@@ -59,26 +54,65 @@ impl Context {
     /// Sleeps for `duration` and returns true, or returns false as soon as the work is no longer wanted.
     pub fn sleep(&self, duration: Duration) -> bool {
         let start: Instant = Instant::now();
-        let longest: Duration = if self.0.predicate.is_some() { POLL } else { Duration::MAX };
         while self.wanted() {
             let left: Duration = duration.saturating_sub(start.elapsed());
             if left.is_zero() {
                 return true;
             }
-            let sleeping: MutexGuard<'_, ()> = unpoisoned(self.0.sleeping.lock());
-            drop(unpoisoned(self.0.woken.wait_timeout_while(sleeping, left.min(longest), |()| !self.is_stopped())));
+            self.0.stopped.wait(left.min(self.longest_nap()));
         }
         false
     }
 
+    /// As [`sleep`](Self::sleep), on tokio's timer.
+    ///
+    /// # Panics
+    ///
+    /// As `tokio::time::sleep`: outside a runtime, or in one without its timer.
+    #[cfg(feature = "tokio")]
+    pub async fn sleep_async(&self, duration: Duration) -> bool {
+        let start: tokio::time::Instant = tokio::time::Instant::now();
+        while self.wanted() {
+            let left: Duration = duration.saturating_sub(start.elapsed());
+            if left.is_zero() {
+                return true;
+            }
+            if tokio::time::timeout(left.min(self.longest_nap()), Wait::on(&self.0.stopped)).await.is_ok() {
+                break;
+            }
+        }
+        false
+    }
+
+    /// A future that is ready once the work is no longer wanted. It needs no particular runtime, borrows nothing, and
+    /// can be dropped and made again at will, as in a `select!`.
+    ///
+    /// A thread's [`wanted`](crate::ThreadBuilder::wanted) predicate cannot wake it: that answer is seen when something
+    /// next calls [`wanted`](Self::wanted) or sleeps.
+    pub fn stopped(&self) -> impl Future<Output = ()> + Send + Sync + Unpin + use<> {
+        Wait::on(StopOf(self.clone()))
+    }
+
+    fn longest_nap(&self) -> Duration {
+        if self.0.predicate.is_some() { POLL } else { Duration::MAX }
+    }
+
     fn is_stopped(&self) -> bool {
-        self.0.stopped.load(Acquire)
+        self.0.stopped.is_set()
     }
 
     pub(crate) fn stop(&self) {
-        self.0.stopped.store(true, Release);
-        drop(unpoisoned(self.0.sleeping.lock()));
-        self.0.woken.notify_all();
+        self.0.stopped.set();
+    }
+}
+
+struct StopOf(Context);
+
+impl Deref for StopOf {
+    type Target = Latch;
+
+    fn deref(&self) -> &Latch {
+        &self.0.0.stopped
     }
 }
 

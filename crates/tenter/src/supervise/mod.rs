@@ -1,15 +1,23 @@
-//! Threads that are restarted when they crash.
+//! Threads and tasks that are restarted when they crash.
 
 mod backoff;
 mod builder;
+#[cfg(feature = "tokio")]
+mod caught;
 mod context;
+mod latch;
+mod life;
 mod restart;
+#[cfg(feature = "tokio")]
+mod task;
 mod thread;
 
 pub use backoff::Backoff;
 pub use builder::ThreadBuilder;
 pub use context::Context;
 pub use restart::Restart;
+#[cfg(feature = "tokio")]
+pub use task::{AsyncTask, AsyncTaskBuilder, spawn_async, supervise_async};
 pub use thread::Thread;
 
 use crate::failure::{Error, Failure};

@@ -1,9 +1,9 @@
-//! The restart loop.
+//! The restart decision, which threads, tasks and the children of a tree share, and the loop around it.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use super::life::Life;
 use super::{Backoff, Context};
 use crate::failure::{Caught, Failure, catch, catch_panic};
 use crate::report::{Happening, Owner};
@@ -29,51 +29,92 @@ pub enum Restart {
     Always,
 }
 
-/// Runs one body until its policy or a stop ends it.
-pub(super) struct RestartLoop<'a> {
-    pub(super) owner: &'a Owner,
-    pub(super) cx: &'a Context,
-    pub(super) restarts: &'a AtomicU64,
+/// Whether and when one body runs again.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Policy {
     pub(super) restart: Restart,
     pub(super) backoff: Backoff,
+    /// How many restarts there were since the last healthy run.
+    streak: u32,
 }
 
-impl RestartLoop<'_> {
-    /// Returns the crash that ended the loop, if one did.
-    pub(super) fn run(&self, body: &mut dyn FnMut(&Context) -> Result<(), Failure>) -> Option<Failure> {
-        let mut previous: Option<Duration> = None;
-        loop {
-            let started: Instant = Instant::now();
-            let crash: Option<Box<Caught>> = catch(|| body(self.cx)).err();
-            let wait: Duration = self.backoff.after(previous, started.elapsed());
-            previous = Some(wait);
+pub(super) enum Next {
+    RunAfter(Duration),
+    /// With the crash that was the end, if one was.
+    End(Option<Failure>),
+}
 
-            let due: bool = self.restart == Restart::Always || (self.restart == Restart::OnCrash && crash.is_some());
-            match catch_panic(|| due && self.cx.wanted()) {
-                Ok(true) => self.announce_restart(crash, wait),
-                Ok(false) => return crash.map(|crash| self.end(*crash)),
-                Err(of_predicate) => {
-                    self.owner.discard(crash.map(|crash| self.end(*crash)));
-                    return Some(self.end(*of_predicate));
-                }
+impl Policy {
+    pub(super) fn is_due(&self, crashed: bool) -> bool {
+        self.restart == Restart::Always || (self.restart == Restart::OnCrash && crashed)
+    }
+
+    /// The wait before the restart that follows a run of this length.
+    pub(super) fn next_wait(&mut self, ran: Duration) -> Duration {
+        self.streak = if self.backoff.is_healthy(ran) { 1 } else { self.streak.saturating_add(1) };
+        self.backoff.jittered(self.backoff.after_attempt(self.streak))
+    }
+
+    /// Decides what follows a run of a thread or task that is in no tree, and reports it.
+    pub(super) fn after_run(&mut self, life: &Life, crash: Option<Box<Caught>>, ran: impl Fn() -> Duration) -> Next {
+        let end = |crash: Box<Caught>| -> Failure { report_end(&life.owner, *crash, life.restarts()) };
+        match catch_panic(|| self.is_due(crash.is_some()) && life.cx.wanted()) {
+            Ok(true) => {
+                let wait: Duration = self.next_wait(ran());
+                report_restart(&life.owner, crash, life.restarts.fetch_add(1, Relaxed) + 1, wait);
+                Next::RunAfter(wait)
             }
-            match catch_panic(|| self.cx.sleep(wait)) {
-                Ok(true) => {}
-                Ok(false) => return None,
-                Err(of_predicate) => return Some(self.end(*of_predicate)),
+            Ok(false) => Next::End(crash.map(end)),
+            Err(of_predicate) => {
+                life.owner.discard(crash.map(end));
+                Next::End(Some(end(of_predicate)))
             }
         }
     }
 
-    fn announce_restart(&self, crash: Option<Box<Caught>>, wait: Duration) {
-        let restarts: u64 = self.restarts.fetch_add(1, Relaxed) + 1;
-        let Some(crash) = crash else { return self.owner.line().restarted() };
-        let happening: Happening = Happening::Crashed { restarts, restart_in: Some(wait) };
-        self.owner.discard(self.owner.crashed(*crash, happening, &format!("it will be restarted in {wait:?}")));
+    /// Runs `body` on this thread until the policy or a stop ends it. Returns the crash that ended it, if one did.
+    pub(super) fn run(
+        &mut self,
+        life: &Life,
+        body: &mut dyn FnMut(&Context) -> Result<(), Failure>,
+    ) -> Option<Failure> {
+        loop {
+            let started: Instant = Instant::now();
+            let crash: Option<Box<Caught>> = catch(|| body(&life.cx)).err();
+            let wait: Duration = match self.after_run(life, crash, || started.elapsed()) {
+                Next::RunAfter(wait) => wait,
+                Next::End(crash) => return crash,
+            };
+            match catch_panic(|| life.cx.sleep(wait)) {
+                Ok(true) => {}
+                Ok(false) => return None,
+                Err(of_predicate) => return Some(report_end(&life.owner, *of_predicate, life.restarts())),
+            }
+        }
     }
+}
 
-    fn end(&self, crash: Caught) -> Failure {
-        let happening: Happening = Happening::Crashed { restarts: self.restarts.load(Relaxed), restart_in: None };
-        self.owner.crashed(crash, happening, "it has ended and will not be restarted")
+/// Counts a restart, and reports the crash that led to it, if one did.
+pub(super) fn report_restart(owner: &Owner, crash: Option<Box<Caught>>, restarts: u64, wait: Duration) {
+    let Some(crash) = crash else { return owner.line().restarted() };
+    let happening: Happening = Happening::Crashed { restarts, restart_in: Some(wait) };
+    owner.discard(owner.crashed(*crash, happening, &format!("it will be restarted in {wait:?}")));
+}
+
+/// Reports a crash that no restart follows.
+pub(super) fn report_end(owner: &Owner, crash: Caught, restarts: u64) -> Failure {
+    owner.crashed(crash, Happening::Crashed { restarts, restart_in: None }, "it has ended and will not be restarted")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_healthy_run_resets_the_wait() {
+        let mut policy: Policy = Policy { streak: u32::MAX, ..Policy::default() };
+        assert_eq!(policy.next_wait(Duration::from_secs(29)), Duration::from_secs(30));
+        assert_eq!(policy.next_wait(Duration::from_secs(30)), Duration::from_millis(100));
+        assert_eq!(policy.next_wait(Duration::ZERO), Duration::from_millis(200));
     }
 }

@@ -1,16 +1,15 @@
 //! The handle of a supervised thread.
 
 use std::fmt;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::thread::{JoinHandle, ThreadId};
 use std::time::Duration;
 
-use super::restart::RestartLoop;
-use super::{Backoff, Context, Restart, ThreadBuilder};
-use crate::failure::{Error, ErrorKind, Failure, Losses};
-use crate::report::{Guarded, Owner};
+use super::latch::Wait;
+use super::life::Life;
+use super::restart::Policy;
+use super::{Context, ThreadBuilder};
+use crate::failure::{Error, ErrorKind, Failure};
 use crate::unpoisoned;
 
 type Body = Box<dyn FnMut(&Context) -> Result<(), Failure> + Send>;
@@ -36,13 +35,8 @@ type Body = Box<dyn FnMut(&Context) -> Result<(), Failure> + Send>;
 pub struct Thread(Arc<Shared>);
 
 struct Shared {
-    owner: Arc<Owner>,
-    cx: Context,
-    restarts: AtomicU64,
+    life: Life,
     id: OnceLock<ThreadId>,
-    /// Set once the body is dropped and its reports are done, to the crash that ended it, if one did.
-    end: Mutex<Option<Guarded<Option<Failure>>>>,
-    ended: Condvar,
     os: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -54,38 +48,23 @@ impl Thread {
 
     pub(super) fn start(
         os: std::thread::Builder,
-        owner: Arc<Owner>,
-        cx: Context,
-        restart: Restart,
-        backoff: Backoff,
+        life: Life,
+        mut policy: Policy,
         mut body: Body,
     ) -> Result<Self, Error> {
-        let shared: Arc<Shared> = Arc::new(Shared {
-            owner,
-            cx,
-            restarts: AtomicU64::new(0),
-            id: OnceLock::new(),
-            end: Mutex::new(None),
-            ended: Condvar::new(),
-            os: Mutex::new(None),
-        });
+        let shared: Arc<Shared> = Arc::new(Shared { life, id: OnceLock::new(), os: Mutex::new(None) });
         let own: Arc<Shared> = Arc::clone(&shared);
-        shared.owner.line().started();
         let spawned: std::io::Result<JoinHandle<()>> = os.spawn(move || {
-            let Shared { owner, cx, restarts, id, end, ended, .. } = &*own;
+            let Shared { life, id, .. } = &*own;
             id.get_or_init(|| std::thread::current().id());
-            let crash: Option<Failure> = RestartLoop { owner, cx, restarts, restart, backoff }.run(&mut body);
-            cx.stop();
-            owner.discard(body);
-            owner.line().ended();
-            *unpoisoned(end.lock()) = Some(Guarded::new(crash, owner));
-            ended.notify_all();
+            let crash: Option<Failure> = policy.run(life, &mut body);
+            life.end(body, crash.map(|crash| life.ended_in(crash)));
         });
         match spawned {
             Ok(handle) => *unpoisoned(shared.os.lock()) = Some(handle),
             Err(refusal) => {
-                shared.owner.line().ended();
-                return Err(Error::spawn(format!("the system refused to start {}", shared.owner), refusal));
+                shared.life.end((), None);
+                return Err(Error::spawn(format!("the system refused to start {}", shared.life.owner), refusal));
             }
         }
         Ok(Self(shared))
@@ -93,7 +72,7 @@ impl Thread {
 
     /// Asks the thread to stop, and returns at once. Its [`Context`] is no longer wanted, and it is not restarted.
     pub fn stop(&self) {
-        self.0.cx.stop();
+        self.0.life.cx.stop();
     }
 
     /// Waits until the thread has ended and the OS thread has exited. Every caller gets the same answer.
@@ -121,32 +100,42 @@ impl Thread {
     /// As [`join`](Self::join), or [`ErrorKind::Timeout`].
     pub fn join_timeout(&self, limit: Duration) -> Result<(), Error> {
         self.refuse_self_join()?;
-        let Shared { owner, end, ended, .. } = &*self.0;
-        let (end, _) = unpoisoned(ended.wait_timeout_while(unpoisoned(end.lock()), limit, |end| end.is_none()));
-        match end.as_deref() {
-            Some(None) => Ok(()),
-            Some(Some(crash)) => {
-                Err(Error::with_losses(ErrorKind::Job, format!("{owner} ended in a crash"), Losses::of(crash.clone())))
-            }
-            None => Err(Error::new(ErrorKind::Timeout, format!("{owner} is still running after {limit:?}"))),
+        let life: &Life = &self.0.life;
+        if !life.ended.wait(limit) {
+            return Err(Error::new(ErrorKind::Timeout, format!("{} is still running after {limit:?}", life.owner)));
         }
+        life.result()
+    }
+
+    /// Waits until the thread has ended, without blocking. It needs no particular runtime.
+    ///
+    /// # Errors
+    ///
+    /// As [`join`](Self::join).
+    pub async fn join_async(&self) -> Result<(), Error> {
+        self.refuse_self_join()?;
+        Wait::on(&self.0.life.ended).await;
+        self.0.life.result()
     }
 
     fn refuse_self_join(&self) -> Result<(), Error> {
         if self.0.id.get() != Some(&std::thread::current().id()) {
             return Ok(());
         }
-        Err(Error::new(ErrorKind::SelfJoin, format!("{} cannot wait for itself; join it from outside", self.0.owner)))
+        Err(Error::new(
+            ErrorKind::SelfJoin,
+            format!("{} cannot wait for itself; join it from outside", self.0.life.owner),
+        ))
     }
 
     /// The name that it is counted and logged under.
     pub fn name(&self) -> &str {
-        self.0.owner.name()
+        self.0.life.owner.name()
     }
 
     /// How many restarts were decided on, including one that is waiting out its backoff.
     pub fn restarts(&self) -> u64 {
-        self.0.restarts.load(Relaxed)
+        self.0.life.restarts()
     }
 }
 

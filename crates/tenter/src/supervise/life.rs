@@ -1,0 +1,51 @@
+//! What the handles of a supervised thread or task share with it.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use super::Context;
+use super::latch::Latch;
+use crate::failure::{Error, ErrorKind, Failure, Losses};
+use crate::report::{Guarded, Owner};
+
+pub(super) struct Life {
+    pub(super) owner: Arc<Owner>,
+    pub(super) cx: Context,
+    pub(super) restarts: AtomicU64,
+    /// Set once the body is dropped and its reports are done.
+    pub(super) ended: Latch,
+    error: OnceLock<Box<Guarded<Error>>>,
+}
+
+impl Life {
+    /// Counts as running until [`end`](Self::end).
+    pub(super) fn begin(owner: Arc<Owner>, cx: Context) -> Self {
+        owner.line().started();
+        Self { owner, cx, restarts: AtomicU64::new(0), ended: Latch::default(), error: OnceLock::new() }
+    }
+
+    /// The error that `join` gives when this crash was the end.
+    pub(super) fn ended_in(&self, crash: Failure) -> Error {
+        Error::with_losses(ErrorKind::Job, format!("{} ended in a crash", self.owner), Losses::of(crash))
+    }
+
+    pub(super) fn end<B>(&self, body: B, error: Option<Error>) {
+        self.cx.stop();
+        self.owner.discard(body);
+        self.owner.line().ended();
+        if let Some(error) = error {
+            self.error.get_or_init(|| Box::new(Guarded::new(error, &self.owner)));
+        }
+        self.ended.set();
+    }
+
+    /// How it ended, once it has.
+    pub(super) fn result(&self) -> Result<(), Error> {
+        self.error.get().map_or(Ok(()), |error| Err(Error::clone(error)))
+    }
+
+    pub(super) fn restarts(&self) -> u64 {
+        self.restarts.load(Relaxed)
+    }
+}

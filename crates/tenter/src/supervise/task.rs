@@ -1,0 +1,289 @@
+//! Supervised async tasks, on tokio.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::time::Instant;
+
+use super::caught::Catching;
+use super::latch::Wait;
+use super::life::Life;
+use super::restart::{Next, Policy, report_end};
+use super::{Backoff, Context, Restart};
+use crate::failure::{Caught, Error, ErrorKind, Failure, Outcome, catch_panic, install_hook};
+use crate::report::Owner;
+
+/// Runs the future that `body` makes as a tokio task, and a new one after each crash, with the default [`Backoff`].
+///
+/// It is [`supervise`](crate::supervise) for async code, with the same counts, events and log lines.
+/// [`AsyncTask::builder`] has the options.
+///
+/// ```
+/// # async fn refresh() -> std::io::Result<()> { Ok(()) }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tenter::Error> {
+/// let refresher = tenter::supervise_async("app.refresher", |cx| async move {
+///     while cx.sleep_async(std::time::Duration::from_secs(60)).await {
+///         refresh().await?;
+///     }
+///     Ok(())
+/// })?;
+/// refresher.stop();
+/// refresher.join().await
+/// # }
+/// ```
+///
+/// # Errors
+///
+/// As [`AsyncTaskBuilder::spawn`].
+pub fn supervise_async<F, Fut>(name: impl Into<Cow<'static, str>>, body: F) -> Result<AsyncTask, Error>
+where
+    F: FnMut(Context) -> Fut + Send + 'static,
+    Fut: Future<Output = Result<(), Failure>> + Send + 'static,
+{
+    AsyncTask::builder(name).spawn(body)
+}
+
+/// `tokio::spawn` for a task that nobody joins: its `Err` or panic is counted, sent as an event and logged, as a crash.
+///
+/// A task that succeeds costs the reports nothing, so it is not counted as running. For a handle and a [`Context`], use
+/// [`AsyncTaskBuilder::spawn_once`].
+///
+/// ```
+/// # async fn send_receipt() -> std::io::Result<()> { Ok(()) }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tenter::Error> {
+/// tenter::spawn_async("app.receipt", async {
+///     send_receipt().await?;
+///     Ok(())
+/// })
+/// # }
+/// ```
+///
+/// # Errors
+///
+/// [`ErrorKind::InvalidArgument`] outside a tokio runtime.
+pub fn spawn_async<F>(name: &'static str, future: F) -> Result<(), Error>
+where
+    F: Future<Output: Outcome> + Send + 'static,
+{
+    let runtime: Handle = current_runtime(name)?;
+    install_hook();
+    let run = Catching::new(future, move |caught| Owner::new("task", name).aside("a Drop", caught));
+    runtime.spawn(OneShot { run, name });
+    Ok(())
+}
+
+pin_project_lite::pin_project! {
+    /// Written out because an async block would hold the future twice.
+    struct OneShot<F> {
+        #[pin]
+        run: F,
+        name: &'static str,
+    }
+}
+
+impl<F: Future<Output = Option<Box<Caught>>>> Future for OneShot<F> {
+    type Output = ();
+
+    fn poll(self: std::pin::Pin<&mut Self>, task: &mut std::task::Context<'_>) -> std::task::Poll<()> {
+        let this = self.project();
+        this.run.poll(task).map(|crash| {
+            if let Some(crash) = crash {
+                let owner: Arc<Owner> = Owner::new("task", this.name);
+                owner.discard(report_end(&owner, *crash, 0));
+            }
+        })
+    }
+}
+
+pub(super) fn current_runtime(name: &str) -> Result<Handle, Error> {
+    Handle::try_current().map_err(|_| {
+        let what: String = format!("task {name:?} needs a tokio runtime; make it in one, or under `Runtime::enter`");
+        Error::new(ErrorKind::InvalidArgument, what)
+    })
+}
+
+/// Makes one future and runs it to its end.
+pub(super) async fn run_once<F, Fut>(owner: &Owner, body: &mut F, cx: &Context) -> Option<Box<Caught>>
+where
+    F: FnMut(Context) -> Fut,
+    Fut: Future<Output = Result<(), Failure>>,
+{
+    let run = match catch_panic(|| body(cx.clone())) {
+        Ok(future) => Catching::new(future, |caught| owner.aside("a Drop", caught)),
+        Err(caught) => return Some(caught),
+    };
+    run.await
+}
+
+/// The options of a supervised task, from [`AsyncTask::builder`].
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tenter::Error> {
+/// use tenter::{AsyncTask, Backoff};
+///
+/// AsyncTask::builder("feed").backoff(Backoff::default().jitter()).spawn(|_| async { Ok(()) })?.join().await
+/// # }
+/// ```
+#[derive(Debug)]
+#[must_use = "a builder starts nothing until `spawn`"]
+pub struct AsyncTaskBuilder {
+    name: Cow<'static, str>,
+    policy: Policy,
+}
+
+impl AsyncTaskBuilder {
+    /// When the body runs again. The default is [`Restart::OnCrash`].
+    pub fn restart(mut self, restart: Restart) -> Self {
+        self.policy.restart = restart;
+        self
+    }
+
+    /// How long to wait before it does. The runtime needs its timer for that; without one, the task ends in a crash.
+    pub fn backoff(mut self, backoff: Backoff) -> Self {
+        self.policy.backoff = backoff;
+        self
+    }
+
+    /// Starts the task on the current runtime. `body` makes a new future for each run.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::InvalidArgument`] outside a tokio runtime.
+    pub fn spawn<F, Fut>(self, body: F) -> Result<AsyncTask, Error>
+    where
+        F: FnMut(Context) -> Fut + Send + 'static,
+        Fut: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        let runtime: Handle = current_runtime(&self.name)?;
+        install_hook();
+        let owner: Arc<Owner> = Owner::new("task", &self.name);
+        let life: Arc<Life> = Arc::new(Life::begin(owner, Context::new(None)));
+        let mut running: Running<F> = Running { life: Arc::clone(&life), body: Some(body) };
+        let mut policy: Policy = self.policy;
+        let id: tokio::task::Id = runtime
+            .spawn(async move {
+                let Running { life, body } = &mut running;
+                let crash: Option<Failure> = loop {
+                    let started: Instant = Instant::now();
+                    let crash: Option<Box<Caught>> =
+                        run_once(&life.owner, body.as_mut().expect("taken only at the end"), &life.cx).await;
+                    match policy.after_run(life, crash, || started.elapsed()) {
+                        Next::End(crash) => break crash,
+                        Next::RunAfter(wait) => match Box::pin(back_off(life, wait)).await {
+                            None if life.cx.wanted() => {}
+                            crash => break crash.map(|crash| report_end(&life.owner, *crash, life.restarts())),
+                        },
+                    }
+                };
+                life.end(body.take(), crash.map(|crash| life.ended_in(crash)));
+            })
+            .id();
+        Ok(AsyncTask { life, id })
+    }
+
+    /// Starts a task whose body can run only once, so it is never restarted. Its crash is reported all the same.
+    ///
+    /// # Errors
+    ///
+    /// As [`spawn`](Self::spawn).
+    pub fn spawn_once<F, Fut>(self, body: F) -> Result<AsyncTask, Error>
+    where
+        F: FnOnce(Context) -> Fut + Send + 'static,
+        Fut: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        let mut body: Option<F> = Some(body);
+        self.restart(Restart::Never).spawn(move |cx| body.take().expect("`Never` runs a body once")(cx))
+    }
+}
+
+/// Gives the panic of a runtime that has no timer. It always yields, so a crash loop with no wait starves nobody.
+async fn back_off(life: &Life, wait: Duration) -> Option<Box<Caught>> {
+    let sleep = async {
+        tokio::task::yield_now().await;
+        life.cx.sleep_async(wait).await;
+    };
+    Catching::new(sleep, |caught| life.owner.aside("a Drop", caught)).await
+}
+
+/// Ends the task's life if its runtime drops it first.
+struct Running<F> {
+    life: Arc<Life>,
+    body: Option<F>,
+}
+
+impl<F> Drop for Running<F> {
+    fn drop(&mut self) {
+        if let Some(body) = self.body.take() {
+            let what: String = format!("{} was dropped unfinished, because its runtime shut down", self.life.owner);
+            self.life.end(body, Some(Error::new(ErrorKind::Cancelled, what)));
+        }
+    }
+}
+
+/// A supervised async task, from [`supervise_async`] or [`AsyncTask::builder`].
+///
+/// Clones are handles to the same task. Dropping them leaves it running, and its crashes are still reported.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tenter::Error> {
+/// let listener = tenter::supervise_async("listener", |cx| async move {
+///     cx.stopped().await;
+///     Ok(())
+/// })?;
+/// listener.stop();
+/// listener.join().await
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct AsyncTask {
+    life: Arc<Life>,
+    id: tokio::task::Id,
+}
+
+impl AsyncTask {
+    /// The options for a task that is counted and logged under `name`.
+    pub fn builder(name: impl Into<Cow<'static, str>>) -> AsyncTaskBuilder {
+        AsyncTaskBuilder { name: name.into(), policy: Policy::default() }
+    }
+
+    /// Asks the task to stop, and returns at once. Its [`Context`] is no longer wanted, and it is not restarted. Its
+    /// future is not dropped: it ends by itself.
+    pub fn stop(&self) {
+        self.life.cx.stop();
+    }
+
+    /// Waits until the task has ended. Every caller gets the same answer, and giving up the wait changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Job`] if a crash ended the task, [`ErrorKind::Cancelled`] if its runtime shut down first, and
+    /// [`ErrorKind::SelfJoin`] in the task itself.
+    pub async fn join(&self) -> Result<(), Error> {
+        if !self.life.ended.is_set() && tokio::task::try_id() == Some(self.id) {
+            let what: String = format!("{} cannot wait for itself; join it from outside", self.life.owner);
+            return Err(Error::new(ErrorKind::SelfJoin, what));
+        }
+        Wait::on(&self.life.ended).await;
+        self.life.result()
+    }
+
+    /// The name that it is counted and logged under.
+    pub fn name(&self) -> &str {
+        self.life.owner.name()
+    }
+
+    /// How many restarts were decided on, including one that is waiting out its backoff.
+    pub fn restarts(&self) -> u64 {
+        self.life.restarts()
+    }
+}
+
+impl fmt::Debug for AsyncTask {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut task: fmt::DebugStruct<'_, '_> = f.debug_struct("AsyncTask");
+        task.field("name", &self.name()).field("restarts", &self.restarts()).finish_non_exhaustive()
+    }
+}
