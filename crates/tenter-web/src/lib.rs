@@ -1,0 +1,3 @@
+//! Tenter's pieces for an [axum] application.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,1 @@
+//! The contract of `tenter-web`, through its public API and over loopback.
