@@ -9,6 +9,7 @@ mod process;
 mod program;
 mod promise;
 mod property;
+mod recovery;
 mod reports;
 mod scheduling;
 mod scopes;
