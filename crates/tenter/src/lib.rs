@@ -70,4 +70,8 @@ fn unpoisoned<G>(result: std::sync::LockResult<G>) -> G {
 mod manual {
     #[doc = include_str!("../../../README.md")]
     struct Readme;
+    #[doc = include_str!("../../../docs/errors.md")]
+    struct Errors;
+    #[doc = include_str!("../../../docs/debugging.md")]
+    struct Debugging;
 }
