@@ -10,6 +10,7 @@ use std::time::Duration;
 use super::shared::Shared;
 use super::state::{Doomed, Topic};
 use crate::failure::{Error, catch};
+use crate::pool::Policy;
 use crate::pool::Roster;
 use crate::report::Owner;
 use crate::supervise::supervise;
@@ -48,6 +49,11 @@ fn crew() -> MutexGuard<'static, Crew> {
 pub(super) fn owner() -> &'static Arc<Owner> {
     static OWNER: LazyLock<Arc<Owner>> = LazyLock::new(|| Owner::new("executor", NAME));
     &OWNER
+}
+
+pub(super) fn policy() -> &'static Policy {
+    static POLICY: LazyLock<Policy> = LazyLock::new(|| Policy::process_wide(owner()));
+    &POLICY
 }
 
 /// Whether this thread is one of the crew. Like a seated waiter it runs what it waits for, so the limit cannot deadlock.

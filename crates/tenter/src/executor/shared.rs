@@ -7,10 +7,10 @@ use std::time::Duration;
 use super::crew;
 use super::ledger::Loss;
 use super::remote::Link;
-use super::state::{Beat, Claim, Doomed, Effect, Job, Key, Stage, State, Value};
-use crate::failure::{Caught, Error, catch};
+use super::state::{Beat, Claim, Doomed, Effect, Job, Key, Skipped, Stage, State, Value};
+use crate::failure::{Error, Failure};
 use crate::pool::sync::{Mutex, MutexGuard};
-use crate::pool::{Lease, Seat, Tenant, current};
+use crate::pool::{Lease, Lost, Seat, Site, Tenant, current};
 use crate::report::Owner;
 use crate::supervise::Context;
 use crate::timer::{Moment, alarm};
@@ -161,16 +161,20 @@ impl Shared {
             let started: Moment = Moment::now();
             return current::enter_labelled(seat, self, key, || {
                 job.parent.in_scope(&self.owner, || {
-                    if let Err(caught) = catch(|| (job.call)(&cx)) {
-                        self.fail_unwatched(caught);
+                    if let Err(Lost::Failed(failure)) = self.site("a periodic task").run(|| (job.call)(&cx)) {
+                        self.deliver_unwatched(failure);
                     }
                 });
                 self.repeat(key, job, started);
             });
         }
         current::enter_labelled(seat, self, key, || {
-            let result: Result<Value, Arc<Loss>> =
-                job.parent.in_scope(&self.owner, || catch(|| (job.call)(&cx)).map_err(|caught| self.fail(key, caught)));
+            let result: Result<Value, Arc<Loss>> = job.parent.in_scope(&self.owner, || {
+                self.site("an executor's task").run_once(|| (job.call)(&cx)).or_else(|lost| match lost {
+                    Lost::Failed(failure) => Err(self.fail(key, failure)),
+                    Lost::Skipped => Ok(Box::new(Skipped)),
+                })
+            });
             self.owner.discard(job);
             let unread: Option<Result<Value, Arc<Loss>>> = self.change(|state| {
                 if !state.is_watched(key) {
@@ -186,10 +190,14 @@ impl Shared {
         });
     }
 
-    /// Announces a one-shot task's failure, and enters it for the executor's wait, unless that has come and gone.
+    fn site(&self, name: &'static str) -> Site<'_> {
+        Site::named(name, self.lease.as_ref().map_or_else(|| crew::policy(), Lease::policy), &self.owner)
+    }
+
+    /// Enters a one-shot task's failure for the executor's wait, unless that has come and gone.
     #[cold]
-    fn fail(&self, key: Key, caught: Box<Caught>) -> Arc<Loss> {
-        let loss: Arc<Loss> = Loss::new(&self.owner, Some(self.owner.job_failed(caught)));
+    fn fail(&self, key: Key, failure: Failure) -> Arc<Loss> {
+        let loss: Arc<Loss> = Loss::new(&self.owner, Some(failure));
         let overdue: Option<bool> = self.change(|state| {
             if state.is_overdue(key) {
                 return Some(state.closed);
@@ -208,10 +216,10 @@ impl Shared {
     }
 
     #[cold]
-    pub(super) fn fail_unwatched(&self, caught: Box<Caught>) {
+    fn deliver_unwatched(&self, failure: Failure) {
         match &self.lease {
-            Some(lease) => lease.fail(caught),
-            None => self.owner.log(self.owner.job_failed(caught), "nobody is waiting for it"),
+            Some(lease) => lease.deliver(failure),
+            None => self.owner.log(failure, "nobody is waiting for it"),
         }
     }
 

@@ -28,6 +28,10 @@ use crate::timer::{Deadlines, Moment, alarm};
 
 pub(super) type Key = u32;
 pub(super) type Value = Box<dyn Any + Send>;
+
+/// The value of a task that was skipped.
+pub(super) struct Skipped;
+
 pub(super) type Job = Box<Body<dyn FnMut(&Context) -> Result<Value, Failure> + Send>>;
 
 pub(super) struct Body<F: ?Sized> {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::crew;
 use super::ledger::Loss;
 use super::shared::Shared;
-use super::state::{Doomed, Key, Stage, State, Topic, Value};
+use super::state::{Doomed, Key, Skipped, Stage, State, Topic, Value};
 use crate::failure::{Error, ErrorKind, Losses};
 use crate::pool::{Lease, Parker, Seat, Source, already_taken, current, self_join};
 
@@ -95,6 +95,7 @@ impl Shared {
     fn collect(&self, state: &mut State, key: Key) -> Option<Result<Value, Error>> {
         let cancelled = || -> Losses { Losses { cancelled: 1, ..Losses::default() } };
         Some(Err(match &state.tasks[key] {
+            Stage::Done(Ok(value)) if value.is::<Skipped>() => Error::of_jobs(&self.owner, cancelled()),
             Stage::Done(_) => match mem::replace(&mut state.tasks[key], Stage::Taken) {
                 Stage::Done(Ok(value)) => return Some(Ok(value)),
                 Stage::Done(Err(loss)) => {

@@ -120,12 +120,7 @@ impl PoolBuilder {
 
     /// Names a pool that has no caller to give an error to, so a mistake in the environment is logged instead.
     pub(crate) fn process_wide(self, name: &str) -> Self {
-        let owner: Arc<Owner> = Owner::new("pool", name);
-        let mode: OnError = OnError::from_environment(&owner).unwrap_or_else(|error| {
-            owner.log(error.into(), "failures take their usual route");
-            OnError::Route
-        });
-        self.name(name).on_error(mode)
+        self.name(name).on_error(OnError::from_environment_or_log(&Owner::new("pool", name)))
     }
 
     /// Starts the workers.

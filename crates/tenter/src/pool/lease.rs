@@ -4,10 +4,11 @@ use std::sync::{Arc, Mutex, Weak};
 
 use super::Pool;
 use super::handle::Handle;
+use super::recovery::Policy;
 use super::sched::{Caller, Job, Queue, Registry, Seat, Work, current};
 use super::sink::Sink;
 use super::tally::Tally;
-use crate::failure::{Caught, Error};
+use crate::failure::{Error, Failure};
 use crate::report::Owner;
 use crate::unpoisoned;
 
@@ -134,8 +135,12 @@ impl Lease {
         Caller::waiting(self.registry()).sit().map(run)
     }
 
-    /// Announces a failure that nobody waits for, and delivers it to the pool's handler or the log.
-    pub(crate) fn fail(&self, caught: Box<Caught>) {
-        self.queue.sink.tally.fail(self.owner(), caught);
+    pub(crate) fn policy(&self) -> &Policy {
+        &self.registry().policy
+    }
+
+    /// Delivers a failure that nobody waits for to the pool's handler or the log.
+    pub(crate) fn deliver(&self, failure: Failure) {
+        self.queue.sink.tally.deliver(self.owner(), failure);
     }
 }

@@ -31,6 +31,7 @@ pub use group::Group;
 pub use group_builder::GroupBuilder;
 pub use join::{join, try_join};
 pub use local::WorkerLocal;
+pub(crate) use recovery::{Lost, Policy, Site};
 pub use recovery::{OnError, Stopped, attempt, retry_job, skip_job};
 pub use refused::Refused;
 pub use scope::Scope;

@@ -11,12 +11,13 @@ use std::time::Duration;
 
 use super::Pool;
 use super::handle::Handle;
+use super::recovery::{Lost, Site};
 use super::sched::sync::{AtomicBool, Mutex, MutexGuard};
 use super::sched::{Caller, Enlisted, Job, Node, Seat, Work, current};
 use super::sink::Sink;
 use super::span::Parent;
 use super::task::{Source, Task, already_taken, self_join};
-use crate::failure::{Error, Failure, Losses, catch};
+use crate::failure::{Error, Failure, Losses};
 use crate::report::Owner;
 use crate::unpoisoned;
 
@@ -37,17 +38,18 @@ struct Held<T> {
 
 enum Slot<T> {
     Pending,
-    Ready(Result<T, Failure>),
+    Ready(Result<T, Lost>),
     Cancelled,
     /// The result was taken, or nobody is left to take it.
     Gone,
 }
 
 /// Disposes of a result that nobody will read.
-fn abandon<T>(owner: &Owner, result: Result<T, Failure>) {
+fn abandon<T>(owner: &Owner, result: Result<T, Lost>) {
     match result {
         Ok(value) => owner.discard(value),
-        Err(failure) => owner.log(failure, "its task was dropped without a wait"),
+        Err(Lost::Failed(failure)) => owner.log(failure, "its task was dropped without a wait"),
+        Err(Lost::Skipped) => {}
     }
 }
 
@@ -68,7 +70,7 @@ impl<T, F: FnOnce() -> Result<T, Failure>> Spawned<T, F> {
         let owner: &Owner = &seat.registry.owner;
         current::enter(seat, &self.node, || {
             parent.in_scope(owner, || {
-                let result: Result<T, Failure> = catch(job).map_err(|caught| owner.job_failed(caught));
+                let result: Result<T, Lost> = Site::of::<F>(seat.registry, owner).run_once(job);
                 let mut held: MutexGuard<'_, Held<T>> = self.held();
                 if let Slot::Pending = held.slot {
                     held.slot = Slot::Ready(result);
@@ -91,7 +93,7 @@ impl<T, F: FnOnce() -> Result<T, Failure>> Spawned<T, F> {
         let slot: Slot<T> = mem::replace(&mut self.held().slot, Slot::Gone);
         let losses: Losses = match slot {
             Slot::Ready(Ok(value)) => return Ok(value),
-            Slot::Ready(Err(failure)) => Losses::of(failure),
+            Slot::Ready(Err(lost)) => lost.into(),
             Slot::Cancelled => Losses { cancelled: 1, ..Losses::default() },
             Slot::Pending | Slot::Gone => return Err(already_taken(&self.pool().registry.owner)),
         };

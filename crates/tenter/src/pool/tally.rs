@@ -102,7 +102,7 @@ impl Tally {
     }
 
     #[cold]
-    fn deliver(&self, owner: &Owner, failure: Failure) {
+    pub(super) fn deliver(&self, owner: &Owner, failure: Failure) {
         if self.fail_fast {
             self.stop();
         }

@@ -1,6 +1,6 @@
 //! Retry, skip, and debug mode with a debugger of the user's own.
 
-use tenter::{ErrorKind, Failure, Group, Pool, Recovery, Stopped, Task, attempt, retry_job, skip_job};
+use tenter::{ErrorKind, Executor, Failure, Group, Pool, Recovery, Stopped, Task, attempt, retry_job, skip_job};
 
 use crate::support::{Boom, Case, Count, Gate, List, MOMENT, WAYS_TO_FAIL};
 use crate::support::{case, error_of, errs, in_child_under, only_failure};
@@ -221,4 +221,23 @@ fn a_mistyped_mode_is_an_error_for_a_builder_and_a_log_line_for_the_global_pool(
         assert_eq!(tenter::join(|| 1, || 2), (1, 2));
     });
     assert!(stderr.contains("TENTER_ON_ERROR is \"debgu\""), "{stderr}");
+}
+
+#[test]
+fn an_executors_tasks_can_be_skipped_and_its_periodic_runs_retried() {
+    case(|c| {
+        for executor in [Executor::on(&c.pool(1)), Executor::current()] {
+            let skipped: Task<u8> = executor.spawn(|_| skips()).unwrap();
+            executor.wait().unwrap();
+            assert_eq!(skipped.take(), None);
+            error_of(skipped.wait(), ErrorKind::Cancelled);
+
+            let done: Count = Count::new();
+            let tick =
+                executor.every(std::time::Duration::MAX).spawn(move |_| succeeds_at(3).map(|()| done.hit())).unwrap();
+            done.await_at_least(1);
+            tick.cancel();
+        }
+        assert_eq!(outcomes(c), ["skipped", "retried", "retried"]);
+    });
 }

@@ -31,6 +31,13 @@ pub enum OnError {
 }
 
 impl OnError {
+    pub(crate) fn from_environment_or_log(pool: &Owner) -> Self {
+        Self::from_environment(pool).unwrap_or_else(|error| {
+            pool.log(error.into(), "failures take their usual route");
+            Self::Route
+        })
+    }
+
     pub(crate) fn from_environment(pool: &Owner) -> Result<Self, Error> {
         let text: String = std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy().into_owned();
         match text.trim().to_ascii_lowercase().as_str() {

@@ -62,6 +62,13 @@ pub(crate) struct Policy {
     pub(crate) debugger: Debugger,
 }
 
+impl Policy {
+    /// For threads that have no caller to give an error to, so a mistake in the environment is logged instead.
+    pub(crate) fn process_wide(owner: &Owner) -> Self {
+        Self { debugger: Debugger::of(OnError::from_environment_or_log(owner)), ..Self::default() }
+    }
+}
+
 impl Default for Policy {
     fn default() -> Self {
         Self { max_attempts: 10, debugger: Debugger::Off }
@@ -103,7 +110,8 @@ impl From<Lost> for Losses {
 /// Where a job runs and what it is called.
 #[derive(Clone)]
 pub(crate) struct Site<'a> {
-    registry: &'a Registry,
+    policy: &'a Policy,
+    pool: &'a Owner,
     owner: &'a Owner,
     name: &'static str,
     items: Option<Range<usize>>,
@@ -113,7 +121,12 @@ impl<'a> Site<'a> {
     /// The site of a job whose closure has the type `F`.
     #[inline(always)]
     pub(crate) fn of<F>(registry: &'a Registry, owner: &'a Owner) -> Self {
-        Self { registry, owner, name: std::any::type_name::<F>(), items: None }
+        Self { owner, ..Self::named(std::any::type_name::<F>(), &registry.policy, &registry.owner) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn named(name: &'static str, policy: &'a Policy, pool: &'a Owner) -> Self {
+        Self { policy, pool, owner: pool, name, items: None }
     }
 
     /// The part of a loop that the job covers.
@@ -143,7 +156,7 @@ impl<'a> Site<'a> {
 
     #[inline(always)]
     fn holds_panics(&self) -> bool {
-        matches!(self.registry.policy.debugger, Debugger::Terminal)
+        matches!(self.policy.debugger, Debugger::Terminal)
     }
 
     /// `first` is the first attempt's failure, if that attempt has been made.
@@ -178,7 +191,7 @@ impl<'a> Site<'a> {
 
     /// Announces a failed attempt, and says what comes of it.
     fn decide(&self, mut caught: Box<Caught>, attempt: u32, can_retry: bool) -> (Recovery, Failure) {
-        let policy: &Policy = &self.registry.policy;
+        let policy: &Policy = self.policy;
         let asked: Option<Recovery> = match caught.failure.asked() {
             Recovery::Retry if can_retry && attempt < policy.max_attempts => Some(Recovery::Retry),
             Recovery::Skip => Some(Recovery::Skip),

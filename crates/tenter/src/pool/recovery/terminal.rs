@@ -117,11 +117,11 @@ impl Question<'_> {
     }
 
     fn describe(&self, output: &mut File) -> io::Result<()> {
-        let Site { registry, owner, .. } = *self.site;
-        let group: String = if std::ptr::eq(owner, &*registry.owner) { String::new() } else { format!("{owner} of ") };
+        let Site { pool, owner, .. } = *self.site;
+        let group: String = if std::ptr::eq(owner, pool) { String::new() } else { format!("{owner} of ") };
         let mut lines: Vec<String> = vec![
             String::new(),
-            format!("tenter: a job of {group}{} has stopped", registry.owner),
+            format!("tenter: a job of {group}{pool} has stopped"),
             format!("  job      {}, attempt {}", self.site, self.attempt),
             format!("  error    {}", self.error),
         ];

@@ -63,7 +63,10 @@ fn with_frame<R>(seat: Option<Seat<'_>>, job: Option<&Running<'_>>, node: *const
     let saved: Restore = Restore(top());
     let mut frame: Frame = Frame { node, outer: &saved.0, ..saved.0 };
     if let Some(Seat { registry, index }) = seat {
-        frame = Frame { registry, seat: index, halves: registry.board.halves(index), job: erase(job), ..frame };
+        frame = Frame { registry, seat: index, halves: registry.board.halves(index), ..frame };
+    }
+    if seat.is_some() || job.is_some() {
+        frame.job = erase(job);
     }
     FRAME.with(|current| current.set(frame));
     run()
