@@ -9,6 +9,7 @@ mod harness;
 mod pool;
 mod row;
 mod table;
+mod timer;
 mod timing;
 
 use std::io::{self, Write};
@@ -42,7 +43,7 @@ struct Args {
 }
 
 fn rows() -> Vec<Row> {
-    [pool::rows()].into_iter().flatten().collect()
+    [pool::rows(), timer::rows()].into_iter().flatten().collect()
 }
 
 fn main() -> Result<()> {

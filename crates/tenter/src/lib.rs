@@ -74,4 +74,6 @@ mod manual {
     struct Errors;
     #[doc = include_str!("../../../docs/debugging.md")]
     struct Debugging;
+    #[doc = include_str!("../../../docs/executors.md")]
+    struct Executors;
 }
