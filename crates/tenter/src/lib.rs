@@ -17,6 +17,7 @@
 //! | To | Use |
 //! |---|---|
 //! | keep a thread alive | [`supervise`], [`Thread`] |
+//! | keep a whole service alive, and stop it in order | [`Supervisor`], [`Child`] |
 //! | run many jobs and wait for them | [`Pool`], [`Group`], [`Pool::scope`] |
 //! | get one value back | [`Pool::spawn`], [`Task`] |
 //! | split a loop or a recursion | [`Pool::parallel_for`], [`Pool::map`], [`join`] |
@@ -58,7 +59,10 @@ pub use pool::{OnError, Stopped, attempt, retry_job, skip_job};
 pub use report::{Event, Stats, Subscription, stats, stats_of, subscribe};
 #[cfg(feature = "tokio")]
 pub use supervise::{AsyncTask, AsyncTaskBuilder, spawn_async, supervise_async};
-pub use supervise::{Backoff, Context, Restart, Thread, ThreadBuilder, supervise};
+pub use supervise::{
+    Backoff, Child, Children, Context, NodeKind, NodeState, NotStopped, Restart, Stall, Strategy, Supervisor,
+    SupervisorBuilder, Thread, ThreadBuilder, TreeNode, stalls, supervise, trees,
+};
 
 /// Takes a lock's guard whether or not it is poisoned: no lock here guards a state that a panic can leave half-made.
 fn unpoisoned<G>(result: std::sync::LockResult<G>) -> G {

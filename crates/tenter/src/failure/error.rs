@@ -137,6 +137,12 @@ impl Error {
         Self(Arc::new(Details { kind: ErrorKind::Spawn, what: Some(what), losses: Losses::default(), os: Some(os) }))
     }
 
+    /// This error, with a message that also tells what happened in `other`.
+    pub(crate) fn noting(&self, other: &Self) -> Self {
+        let [own, other]: [&str; 2] = [self, other].map(|error| error.0.what.as_deref().unwrap_or_default());
+        Self::with_losses(self.kind(), format!("{own} ({other})"), self.0.losses.clone())
+    }
+
     pub(super) fn bare(failure: Failure) -> Self {
         Self(Arc::new(Details { kind: ErrorKind::Job, what: None, losses: Losses::of(failure), os: None }))
     }

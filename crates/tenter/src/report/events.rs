@@ -28,6 +28,9 @@ const MAX_DEPTH: u8 = 2;
 pub(crate) enum Happening {
     JobFailed { outcome: &'static str },
     Crashed { restarts: u64, restart_in: Option<Duration> },
+    Stalled,
+    Recovered,
+    IgnoredStop,
 }
 
 /// A failure as listeners hear of it: its owner, class and place, and never its message.
@@ -46,17 +49,19 @@ pub(crate) enum Happening {
 #[derive(Clone, Debug)]
 pub struct Event {
     source: Arc<str>,
-    class: &'static str,
+    class: Option<&'static str>,
     location: Option<(String, u32)>,
     happening: Happening,
 }
 
 impl Event {
-    /// `tenter.thread` for a supervised thread's crash, `tenter.job` for a job's failure. More may be added.
+    /// `tenter.thread` for the crash of a supervised thread or task, `tenter.job` for a job's failure, and `tenter.stall`
+    /// for work that does not move. More may be added.
     pub fn name(&self) -> &str {
         match self.happening {
             Happening::JobFailed { .. } => "tenter.job",
             Happening::Crashed { .. } => "tenter.thread",
+            Happening::Stalled | Happening::Recovered | Happening::IgnoredStop => "tenter.stall",
         }
     }
 
@@ -66,18 +71,21 @@ impl Event {
     }
 
     /// What came of it: `restarted` or `ended` for a thread, and `failed`, `retried`, `skipped` or, in debug mode,
-    /// `stopped` for a job.
+    /// `stopped` for a job. A stall is `stalled`, `recovered` or `ignored_stop`.
     pub fn outcome(&self) -> &str {
         match self.happening {
             Happening::JobFailed { outcome } => outcome,
             Happening::Crashed { restart_in: Some(_), .. } => "restarted",
             Happening::Crashed { restart_in: None, .. } => "ended",
+            Happening::Stalled => "stalled",
+            Happening::Recovered => "recovered",
+            Happening::IgnoredStop => "ignored_stop",
         }
     }
 
-    /// The failure's [class](Failure::class).
+    /// The failure's [class](Failure::class). A stall has none.
     pub fn error(&self) -> Option<&str> {
-        Some(self.class)
+        self.class
     }
 
     /// The failure's [file and line](Failure::location).
@@ -144,7 +152,7 @@ fn change_listeners(change: impl FnOnce(&mut Vec<Arc<Listener>>)) {
     *listeners = (!all.is_empty()).then(|| all.into());
 }
 
-pub(super) fn send(source: &Arc<str>, failure: &Failure, happening: Happening) {
+pub(super) fn send(source: &Arc<str>, failure: Option<&Failure>, happening: Happening) {
     let Some(listeners) = unpoisoned(LISTENERS.read()).clone() else { return };
     let depth: u8 = DEPTH.get();
     if depth == MAX_DEPTH {
@@ -152,8 +160,8 @@ pub(super) fn send(source: &Arc<str>, failure: &Failure, happening: Happening) {
     }
     let event: Event = Event {
         source: Arc::clone(source),
-        class: failure.class(),
-        location: failure.location().map(|(file, line)| (file.to_owned(), line)),
+        class: failure.map(Failure::class),
+        location: failure.and_then(Failure::location).map(|(file, line)| (file.to_owned(), line)),
         happening,
     };
     DEPTH.set(depth + 1);

@@ -41,12 +41,26 @@ pub(super) fn write(owner: &Owner, happened: &str, failure: &Failure, next: &str
     emit(owner, failure.class(), &format!("{owner} {happened}: {message} ({}{place}); {next}", failure.class()));
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Severity {
+    Error,
+    Warning,
+}
+
 pub(super) fn emit(owner: &Owner, class: &str, line: &str) {
+    emit_as(Severity::Error, owner, class, line);
+}
+
+pub(super) fn emit_as(severity: Severity, owner: &Owner, class: &str, line: &str) {
     let line: String = one_line(line);
     if SUBSCRIBER_FAILED.get() || tracing::dispatcher::get_default(|current| current.is::<NoSubscriber>()) {
         return to_stderr(&line);
     }
-    if let Err(caught) = catch_panic(|| tracing::error!(target: "tenter", name = owner.name(), class, "{line}")) {
+    let log = || match severity {
+        Severity::Error => tracing::error!(target: "tenter", name = owner.name(), class, "{line}"),
+        Severity::Warning => tracing::warn!(target: "tenter", name = owner.name(), class, "{line}"),
+    };
+    if let Err(caught) = catch_panic(log) {
         to_stderr(&line);
         SUBSCRIBER_FAILED.set(true);
         owner.aside("the tracing subscriber", caught);

@@ -2,6 +2,7 @@
 
 mod events;
 mod log;
+mod stall;
 mod stats;
 
 use std::ops::Deref;
@@ -28,6 +29,26 @@ impl Owner {
         Arc::new(Self { noun, name: name.into(), line: OnceLock::new() })
     }
 
+    /// As [`new`](Self::new), for owners that come and go by the thousand: the last few that this thread asked for are
+    /// used again, and so is their place in the table.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn of_task(name: &str) -> Arc<Self> {
+        const RECENT: usize = 8;
+        thread_local! {
+            static OWNERS: std::cell::RefCell<Vec<Arc<Owner>>> = const { std::cell::RefCell::new(Vec::new()) };
+        }
+        let recall = |owners: &mut Vec<Arc<Self>>| -> Arc<Self> {
+            if let Some(owner) = owners.iter().find(|owner| owner.name() == name) {
+                return Arc::clone(owner);
+            }
+            owners.truncate(RECENT - 1);
+            owners.insert(0, Self::new("task", name));
+            Arc::clone(&owners[0])
+        };
+        // A thread that is exiting remembers nothing.
+        OWNERS.try_with(|owners| recall(&mut owners.borrow_mut())).unwrap_or_else(|_| Self::new("task", name))
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.name
     }
@@ -38,8 +59,8 @@ impl Owner {
 
     /// Counts a failure and sends its event. Every failure passes here once, before it is delivered.
     fn announce(&self, failure: &Failure, happening: Happening) {
-        self.line().record(failure.class(), happening);
-        events::send(&self.name, failure, happening);
+        self.line().record(Some(failure.class()), happening);
+        events::send(&self.name, Some(failure), happening);
     }
 
     /// Announces a job's failure, unless a `join` further down has.

@@ -1,8 +1,12 @@
 //! The counts by name.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
+
+use crossbeam_utils::CachePadded;
 
 use super::Happening;
 use crate::unpoisoned;
@@ -29,6 +33,9 @@ pub struct Stats {
     crashes: u64,
     restarts: u64,
     job_failures: u64,
+    stalls: u64,
+    recoveries: u64,
+    ignored_stops: u64,
     last: Option<(&'static str, SystemTime)>,
 }
 
@@ -38,12 +45,12 @@ impl Stats {
         &self.name
     }
 
-    /// How many supervised threads of this name have not ended. A pool's workers count under its name.
+    /// How many supervised threads and tasks of this name have not ended. A pool's workers count under its name.
     pub fn running(&self) -> u64 {
         self.running
     }
 
-    /// How many times a supervised thread failed.
+    /// How many times a supervised thread or task failed.
     pub fn crashes(&self) -> u64 {
         self.crashes
     }
@@ -56,6 +63,21 @@ impl Stats {
     /// How many attempts at a job failed, together with the panics of handlers and the like.
     pub fn job_failures(&self) -> u64 {
         self.job_failures
+    }
+
+    /// How many times a promise of progress was missed.
+    pub fn stalls(&self) -> u64 {
+        self.stalls
+    }
+
+    /// How many of those stalls have ended.
+    pub fn recoveries(&self) -> u64 {
+        self.recoveries
+    }
+
+    /// How many times work outlasted the deadline of its stop.
+    pub fn ignored_stops(&self) -> u64 {
+        self.ignored_stops
     }
 
     /// The [class](crate::Failure::class) of the latest failure.
@@ -73,36 +95,58 @@ impl Stats {
 ///
 /// A name appears with its first thread or failure. Past 1,000 names, new ones share the line `tenter.overflow`.
 pub fn stats() -> Vec<Stats> {
-    unpoisoned(LINES.lock()).values().map(|line| line.lock().clone()).collect()
+    unpoisoned(LINES.lock()).values().map(|line| line.read()).collect()
 }
 
 /// The counts of one name, if it has a line in [`stats`].
 pub fn stats_of(name: &str) -> Option<Stats> {
-    unpoisoned(LINES.lock()).get(name).map(|line| line.lock().clone())
+    unpoisoned(LINES.lock()).get(name).map(|line| line.read())
 }
 
-pub(crate) struct Line(Mutex<Stats>);
+/// Starts and ends are counted apart, each on a cache line of its own, since one core often starts what another ends.
+pub(crate) struct Line {
+    stats: Mutex<Stats>,
+    started: CachePadded<AtomicU64>,
+    ended: CachePadded<AtomicU64>,
+}
 
 pub(super) fn line(name: &Arc<str>) -> Arc<Line> {
     let mut lines: MutexGuard<'_, BTreeMap<Arc<str>, Arc<Line>>> = unpoisoned(LINES.lock());
     let has_room: bool = lines.len() < MAX_NAMES || lines.contains_key(name);
     let name: Arc<str> = if has_room { Arc::clone(name) } else { OVERFLOW.into() };
-    let fresh: Stats =
-        Stats { name: Arc::clone(&name), running: 0, crashes: 0, restarts: 0, job_failures: 0, last: None };
-    Arc::clone(lines.entry(name).or_insert_with(|| Arc::new(Line(Mutex::new(fresh)))))
+    let fresh: Stats = Stats {
+        name: Arc::clone(&name),
+        running: 0,
+        crashes: 0,
+        restarts: 0,
+        job_failures: 0,
+        stalls: 0,
+        recoveries: 0,
+        ignored_stops: 0,
+        last: None,
+    };
+    Arc::clone(lines.entry(name).or_insert_with(|| {
+        Arc::new(Line { stats: Mutex::new(fresh), started: CachePadded::default(), ended: CachePadded::default() })
+    }))
 }
 
 impl Line {
     fn lock(&self) -> MutexGuard<'_, Stats> {
-        unpoisoned(self.0.lock())
+        unpoisoned(self.stats.lock())
+    }
+
+    fn read(&self) -> Stats {
+        // Ends are read first, so each of them has its start.
+        let ended: u64 = self.ended.load(Acquire);
+        Stats { running: self.started.load(Relaxed) - ended, ..self.lock().clone() }
     }
 
     pub(crate) fn started(&self) {
-        self.lock().running += 1;
+        self.started.fetch_add(1, Relaxed);
     }
 
     pub(crate) fn ended(&self) {
-        self.lock().running -= 1;
+        self.ended.fetch_add(1, Release);
     }
 
     /// Counts a restart that follows no crash.
@@ -110,11 +154,14 @@ impl Line {
         self.lock().restarts += 1;
     }
 
-    pub(super) fn record(&self, class: &'static str, happening: Happening) {
+    pub(super) fn record(&self, class: Option<&'static str>, happening: Happening) {
         let mut stats: MutexGuard<'_, Stats> = self.lock();
-        stats.last = Some((class, SystemTime::now()));
+        stats.last = class.map(|class| (class, SystemTime::now())).or(stats.last);
         match happening {
             Happening::JobFailed { .. } => stats.job_failures += 1,
+            Happening::Stalled => stats.stalls += 1,
+            Happening::Recovered => stats.recoveries += 1,
+            Happening::IgnoredStop => stats.ignored_stops += 1,
             Happening::Crashed { restart_in, .. } => {
                 stats.crashes += 1;
                 stats.restarts += u64::from(restart_in.is_some());

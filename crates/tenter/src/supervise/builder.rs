@@ -2,10 +2,12 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::context::Predicate;
 use super::life::Life;
 use super::restart::Policy;
+use super::stall::Promise;
 use super::{Backoff, Context, Restart, Thread};
 use crate::failure::{Error, ErrorKind, Failure, install_hook};
 use crate::report::{Guarded, Owner};
@@ -29,16 +31,26 @@ use crate::report::{Guarded, Owner};
 /// ```
 #[must_use = "a builder starts nothing until `spawn`"]
 pub struct ThreadBuilder {
+    noun: &'static str,
     name: String,
     os_name: Option<String>,
     stack_size: Option<usize>,
     policy: Policy,
     wanted: Option<Predicate>,
+    progress_every: Option<Duration>,
 }
 
 impl ThreadBuilder {
     pub(super) fn new(name: String) -> Self {
-        Self { name, os_name: None, stack_size: None, policy: Policy::default(), wanted: None }
+        Self {
+            noun: "thread",
+            progress_every: None,
+            name,
+            os_name: None,
+            stack_size: None,
+            policy: Policy::default(),
+            wanted: None,
+        }
     }
 
     /// When the body runs again. The default is [`Restart::OnCrash`].
@@ -62,6 +74,21 @@ impl ThreadBuilder {
         self
     }
 
+    /// Promises a call of [`Context::progress`] at least this often while the body runs.
+    ///
+    /// A missed promise is a stall: it is counted, sent as an event and logged, once, and so is the recovery. Nothing is
+    /// stopped or restarted for it.
+    pub fn progress_every(mut self, period: Duration) -> Self {
+        self.progress_every = Some(period);
+        self
+    }
+
+    /// What the log calls it.
+    pub(super) fn noun(mut self, noun: &'static str) -> Self {
+        self.noun = noun;
+        self
+    }
+
     /// The size of the thread's stack, in bytes.
     pub fn stack_size(mut self, bytes: usize) -> Self {
         self.stack_size = Some(bytes);
@@ -78,22 +105,21 @@ impl ThreadBuilder {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::Spawn`] if the OS refuses a thread; [`ErrorKind::InvalidArgument`] if the name holds a NUL.
+    /// [`ErrorKind::Spawn`] if the OS refuses a thread; [`ErrorKind::InvalidArgument`] if the name holds a NUL,
+    /// or progress is promised every 0 s.
     pub fn spawn<F>(self, body: F) -> Result<Thread, Error>
     where
         F: FnMut(&Context) -> Result<(), Failure> + Send + 'static,
     {
-        let owner: Arc<Owner> = Owner::new("thread", &self.name);
-        if self.name.contains('\0') {
-            let what: String = format!("the name {:?} cannot be given to a thread, because it holds a NUL", self.name);
-            return Err(Error::new(ErrorKind::InvalidArgument, what));
-        }
+        let owner: Arc<Owner> = Owner::new(self.noun, &self.name);
+        check_name(&self.name)?;
+        let promise: Option<Arc<Promise>> = Promise::new(&owner, self.progress_every)?;
         install_hook();
         let mut os: std::thread::Builder = std::thread::Builder::new().name(self.os_name.unwrap_or(self.name));
         if let Some(bytes) = self.stack_size {
             os = os.stack_size(bytes);
         }
-        let cx: Context = Context::new(self.wanted.map(|wanted| Guarded::new(wanted, &owner)));
+        let cx: Context = Context::with(self.wanted.map(|wanted| Guarded::new(wanted, &owner)), promise, None);
         Thread::start(os, Life::begin(owner, cx), self.policy, Box::new(body))
     }
 
@@ -109,6 +135,14 @@ impl ThreadBuilder {
         let mut body: Option<F> = Some(body);
         self.restart(Restart::Never).spawn(move |cx| body.take().expect("`Never` runs a body once")(cx))
     }
+}
+
+pub(super) fn check_name(name: &str) -> Result<(), Error> {
+    if name.contains('\0') {
+        let what: String = format!("the name {name:?} cannot be given to a thread, because it holds a NUL");
+        return Err(Error::new(ErrorKind::InvalidArgument, what));
+    }
+    Ok(())
 }
 
 impl fmt::Debug for ThreadBuilder {

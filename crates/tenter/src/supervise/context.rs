@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::latch::{Latch, Wait};
+use super::stall::{Armed, Promise};
+use super::tree::Link;
 use crate::report::Guarded;
 
 /// How often a sleep asks the owner's predicate: half of the promised 20 ms, which leaves room for a late wake-up.
@@ -35,12 +37,23 @@ pub struct Context(Arc<Signal>);
 
 struct Signal {
     stopped: Latch,
-    predicate: Option<Guarded<Predicate>>,
+    predicate: Option<Box<Guarded<Predicate>>>,
+    promise: Option<Arc<Promise>>,
+    link: Option<Box<Link>>,
 }
 
 impl Context {
     pub(crate) fn new(predicate: Option<Guarded<Predicate>>) -> Self {
-        Self(Arc::new(Signal { stopped: Latch::default(), predicate }))
+        Self::with(predicate, None, None)
+    }
+
+    pub(super) fn with(
+        predicate: Option<Guarded<Predicate>>,
+        promise: Option<Arc<Promise>>,
+        link: Option<Link>,
+    ) -> Self {
+        let (predicate, link) = (predicate.map(Box::new), link.map(Box::new));
+        Self(Arc::new(Signal { stopped: Latch::default(), predicate, promise, link }))
     }
 
     /// Whether the work should go on. Once false, it stays false.
@@ -91,6 +104,30 @@ impl Context {
     /// next calls [`wanted`](Self::wanted) or sleeps.
     pub fn stopped(&self) -> impl Future<Output = ()> + Send + Sync + Unpin + use<> {
         Wait::on(StopOf(self.clone()))
+    }
+
+    /// Tells the supervisor that this child is ready, so that the next may start. It does nothing unless the child has a
+    /// [`ready_within`](crate::Child::ready_within).
+    pub fn ready(&self) {
+        if let Some(link) = self.link() {
+            link.ready();
+        }
+    }
+
+    /// Keeps the promise of [`progress_every`](crate::ThreadBuilder::progress_every), and ends a stall. Nothing else
+    /// counts as progress, not even a sleep. It reads the clock and takes no lock, and without a promise it does nothing.
+    pub fn progress(&self) {
+        if let Some(promise) = &self.0.promise {
+            promise.progress();
+        }
+    }
+
+    pub(super) fn arm(&self) -> Option<Armed<'_>> {
+        self.0.promise.as_ref().map(Promise::arm)
+    }
+
+    pub(super) fn link(&self) -> Option<&Link> {
+        self.0.link.as_deref()
     }
 
     fn longest_nap(&self) -> Duration {

@@ -1,24 +1,32 @@
-//! Threads and tasks that are restarted when they crash.
+//! Threads and tasks that are restarted when they crash, alone or in trees.
 
 mod backoff;
 mod builder;
 #[cfg(feature = "tokio")]
 mod caught;
+mod clock;
 mod context;
 mod latch;
 mod life;
 mod restart;
+mod signal;
+mod stall;
 #[cfg(feature = "tokio")]
 mod task;
 mod thread;
+mod tree;
 
 pub use backoff::Backoff;
 pub use builder::ThreadBuilder;
 pub use context::Context;
 pub use restart::Restart;
+pub use stall::{Stall, stalls};
 #[cfg(feature = "tokio")]
 pub use task::{AsyncTask, AsyncTaskBuilder, spawn_async, supervise_async};
 pub use thread::Thread;
+pub use tree::{
+    Child, Children, NodeKind, NodeState, NotStopped, Strategy, Supervisor, SupervisorBuilder, TreeNode, trees,
+};
 
 use crate::failure::{Error, Failure};
 

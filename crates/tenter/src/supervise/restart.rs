@@ -4,9 +4,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::life::Life;
+use super::stall::Armed;
 use super::{Backoff, Context};
 use crate::failure::{Caught, Failure, catch, catch_panic};
 use crate::report::{Happening, Owner};
+
+pub(super) const ENDED: &str = "it has ended and will not be restarted";
 
 /// When a supervised body runs again. A stop is never answered by a restart.
 ///
@@ -80,7 +83,7 @@ impl Policy {
     ) -> Option<Failure> {
         loop {
             let started: Instant = Instant::now();
-            let crash: Option<Box<Caught>> = catch(|| body(&life.cx)).err();
+            let crash: Option<Box<Caught>> = run_once(body, &life.cx);
             let wait: Duration = match self.after_run(life, crash, || started.elapsed()) {
                 Next::RunAfter(wait) => wait,
                 Next::End(crash) => return crash,
@@ -94,6 +97,12 @@ impl Policy {
     }
 }
 
+/// Runs `body` once on this thread, held to its promise of progress, and gives its crash.
+pub(super) fn run_once(body: &mut dyn FnMut(&Context) -> Result<(), Failure>, cx: &Context) -> Option<Box<Caught>> {
+    let _armed: Option<Armed<'_>> = cx.arm();
+    catch(|| body(cx)).err()
+}
+
 /// Counts a restart, and reports the crash that led to it, if one did.
 pub(super) fn report_restart(owner: &Owner, crash: Option<Box<Caught>>, restarts: u64, wait: Duration) {
     let Some(crash) = crash else { return owner.line().restarted() };
@@ -103,7 +112,7 @@ pub(super) fn report_restart(owner: &Owner, crash: Option<Box<Caught>>, restarts
 
 /// Reports a crash that no restart follows.
 pub(super) fn report_end(owner: &Owner, crash: Caught, restarts: u64) -> Failure {
-    owner.crashed(crash, Happening::Crashed { restarts, restart_in: None }, "it has ended and will not be restarted")
+    owner.crashed(crash, Happening::Crashed { restarts, restart_in: None }, ENDED)
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ use super::caught::Catching;
 use super::latch::Wait;
 use super::life::Life;
 use super::restart::{Next, Policy, report_end};
+use super::stall::{Armed, Promise};
 use super::{Backoff, Context, Restart};
 use crate::failure::{Caught, Error, ErrorKind, Failure, Outcome, catch_panic, install_hook};
 use crate::report::Owner;
@@ -111,6 +112,7 @@ where
     F: FnMut(Context) -> Fut,
     Fut: Future<Output = Result<(), Failure>>,
 {
+    let _armed: Option<Armed<'_>> = cx.arm();
     let run = match catch_panic(|| body(cx.clone())) {
         Ok(future) => Catching::new(future, |caught| owner.aside("a Drop", caught)),
         Err(caught) => return Some(caught),
@@ -132,6 +134,7 @@ where
 pub struct AsyncTaskBuilder {
     name: Cow<'static, str>,
     policy: Policy,
+    progress_every: Option<Duration>,
 }
 
 impl AsyncTaskBuilder {
@@ -147,11 +150,18 @@ impl AsyncTaskBuilder {
         self
     }
 
+    /// Promises a call of [`Context::progress`] at least this often, as
+    /// [for a thread](crate::ThreadBuilder::progress_every). A blocked runtime does not hide the stall.
+    pub fn progress_every(mut self, period: Duration) -> Self {
+        self.progress_every = Some(period);
+        self
+    }
+
     /// Starts the task on the current runtime. `body` makes a new future for each run.
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::InvalidArgument`] outside a tokio runtime.
+    /// [`ErrorKind::InvalidArgument`] outside a tokio runtime, or if progress is promised every 0 s.
     pub fn spawn<F, Fut>(self, body: F) -> Result<AsyncTask, Error>
     where
         F: FnMut(Context) -> Fut + Send + 'static,
@@ -159,8 +169,9 @@ impl AsyncTaskBuilder {
     {
         let runtime: Handle = current_runtime(&self.name)?;
         install_hook();
-        let owner: Arc<Owner> = Owner::new("task", &self.name);
-        let life: Arc<Life> = Arc::new(Life::begin(owner, Context::new(None)));
+        let owner: Arc<Owner> = Owner::of_task(&self.name);
+        let cx: Context = Context::with(None, Promise::new(&owner, self.progress_every)?, None);
+        let life: Arc<Life> = Arc::new(Life::begin(owner, cx));
         let mut running: Running<F> = Running { life: Arc::clone(&life), body: Some(body) };
         let mut policy: Policy = self.policy;
         let id: tokio::task::Id = runtime
@@ -246,7 +257,7 @@ pub struct AsyncTask {
 impl AsyncTask {
     /// The options for a task that is counted and logged under `name`.
     pub fn builder(name: impl Into<Cow<'static, str>>) -> AsyncTaskBuilder {
-        AsyncTaskBuilder { name: name.into(), policy: Policy::default() }
+        AsyncTaskBuilder { name: name.into(), policy: Policy::default(), progress_every: None }
     }
 
     /// Asks the task to stop, and returns at once. Its [`Context`] is no longer wanted, and it is not restarted. Its

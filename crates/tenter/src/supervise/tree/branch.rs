@@ -1,0 +1,139 @@
+//! One supervisor at any level: the lock around its state, and the loop that acts on it.
+
+use std::pin::pin;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::task::{self, Wake, Waker};
+use std::time::Duration;
+
+use super::flight::Flight;
+use super::missed::Missed;
+use super::state::{Chore, Shutdown, State, Step};
+use crate::failure::{Error, catch};
+use crate::report::Owner;
+use crate::supervise::{Context, clock};
+use crate::unpoisoned;
+
+pub(super) struct Branch {
+    pub(super) owner: Arc<Owner>,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+impl Branch {
+    pub(super) fn new(name: &str) -> Arc<Self> {
+        let owner: Arc<Owner> = Owner::new("supervisor", name);
+        Arc::new_cyclic(|branch| Self {
+            state: Mutex::new(State::new(Arc::clone(&owner), branch.clone())),
+            owner,
+            changed: Condvar::new(),
+        })
+    }
+
+    /// For looking, and for changes that leave no chore and that the loop need not hear of.
+    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+        unpoisoned(self.state.lock())
+    }
+
+    /// Changes the state, wakes the loop, and does the chores that come of it.
+    pub(super) fn update<R>(self: &Arc<Self>, change: impl FnOnce(&mut State) -> R) -> R {
+        let mut state: MutexGuard<'_, State> = self.lock();
+        let result: R = change(&mut state);
+        let chores: Vec<Chore> = std::mem::take(&mut state.chores);
+        drop(state);
+        self.changed.notify_one();
+        self.perform(chores);
+        result
+    }
+
+    /// Whether `other` is this supervisor, or one below it.
+    pub(super) fn contains(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+            || self.lock().slots.values().filter_map(|slot| slot.nested.as_ref()).any(|nested| nested.contains(other))
+    }
+
+    /// This leaves no chores, so an ancestor may call it under its own lock (T4).
+    pub(super) fn wind_down(&self, shutdown: Option<Shutdown>, witnesses: &[Missed]) {
+        self.lock().wind_down(shutdown, witnesses);
+        self.changed.notify_one();
+    }
+
+    fn perform(self: &Arc<Self>, chores: Vec<Chore>) {
+        for chore in chores {
+            match chore {
+                Chore::Launch { id, owner, cx, body, is_unannounced } => {
+                    if is_unannounced {
+                        owner.line().restarted();
+                    }
+                    Flight::launch(self, id, owner, cx, body);
+                }
+                Chore::Stop(cx) => cx.stop(),
+                Chore::NotReady { owner, failure, verdict } => {
+                    verdict.report(&owner, catch::<()>(|| Err(failure)).err())
+                }
+                Chore::Abandon { owner, waited, abort: None } => {
+                    owner.ignored_stop(waited, "it is left running, and nothing will replace it until it ends");
+                }
+                Chore::Abandon { owner, waited, abort: Some(abort) } => {
+                    owner.ignored_stop(waited, "its future will be dropped as soon as it yields");
+                    abort();
+                }
+                Chore::Discard(owner, value) => owner.discard(value),
+                Chore::Set(latch) => latch.set(),
+            }
+        }
+    }
+
+    /// Starts the children, calls `started`, and supervises them until a stop or its own failure has stopped them (T3).
+    pub(super) fn run(self: &Arc<Self>, cx: &Context, started: impl Fn()) -> Result<(), Error> {
+        let waker: Waker = Arc::clone(self).into();
+        let mut stopped = pin!(cx.stopped());
+        // That one poll is what makes a stop wake this loop.
+        if stopped.as_mut().poll(&mut task::Context::from_waker(&waker)).is_ready() {
+            return Ok(());
+        }
+        self.lock().begin();
+        loop {
+            let mut state: MutexGuard<'_, State> = self.lock();
+            if !cx.wanted() {
+                state.stop();
+            }
+            let now: Duration = clock::now();
+            let step: Step = state.advance(now);
+            if let (Step::Until(next), true) = (&step, state.chores.is_empty()) {
+                drop(unpoisoned(self.changed.wait_timeout(state, next.saturating_sub(now))));
+                continue;
+            }
+            let chores: Vec<Chore> = std::mem::take(&mut state.chores);
+            drop(state);
+            self.perform(chores);
+            match step {
+                Step::Until(_) => {}
+                Step::Started => started(),
+                Step::Ended(error) => return error.map_or(Ok(()), Err),
+            }
+        }
+    }
+}
+
+impl Wake for Branch {
+    fn wake(self: Arc<Self>) {
+        // Taking the lock puts this after the loop's look at its context, or before it.
+        drop(self.lock());
+        self.changed.notify_one();
+    }
+}
+
+/// Owns the right to run a supervisor. Dropping it drops the children, which may hold handles to that supervisor.
+pub(super) struct Owned(pub(super) Arc<Branch>);
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        self.0.update(State::close);
+    }
+}
+
+impl Owned {
+    pub(super) fn branch(&self) -> &Arc<Branch> {
+        &self.0
+    }
+}

@@ -1,0 +1,175 @@
+//! What follows the end of a child's run: its restart, its siblings', or the supervisor's own failure.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Strategy;
+use super::slot::{Id, Phase, Slot};
+use super::state::{Chore, Mode, State};
+use crate::failure::{Caught, Error, ErrorKind, Failure, Losses};
+use crate::report::{Guarded, Happening, Owner};
+use crate::supervise::Restart;
+use crate::supervise::restart::{ENDED, report_restart};
+
+/// What a run's report says will happen.
+#[derive(Clone, Copy)]
+pub(super) enum Verdict {
+    Restart {
+        restarts: u64,
+        wait: Duration,
+    },
+    /// `next` is for the log.
+    NoRestart {
+        restarts: u64,
+        next: &'static str,
+    },
+}
+
+impl Verdict {
+    pub(super) fn report(self, owner: &Owner, crash: Option<Box<Caught>>) {
+        match self {
+            Self::Restart { restarts, wait } => report_restart(owner, crash, restarts, wait),
+            Self::NoRestart { restarts, next } => {
+                let happening: Happening = Happening::Crashed { restarts, restart_in: None };
+                owner.discard(crash.map(|crash| owner.crashed(*crash, happening, next)));
+            }
+        }
+    }
+}
+
+/// The failure that ended a run. Its kind is `Job`, or `Spawn` or `Timeout` for a run that never got going.
+pub(super) type Cause<'a> = Option<(ErrorKind, &'a Failure)>;
+
+impl State {
+    /// Judges the end of a run (T2).
+    pub(super) fn judge(&mut self, id: Id, cause: Cause<'_>, now: Duration) -> Verdict {
+        let phase: Phase = self.run(id).phase;
+        let was_asked: bool = matches!(phase, Phase::Stopping { .. } | Phase::Stuck);
+        let is_expected: bool = was_asked || self.to_stop.contains(&id);
+        let never_began: bool = phase == Phase::Starting || cause.is_some_and(|(kind, _)| kind == ErrorKind::Spawn);
+        if !was_asked {
+            self.run(id).phase = Phase::Ending;
+            self.set_deadline(id, None);
+        }
+        if !is_expected {
+            self.to_start.remove(&id);
+        }
+
+        let ran: Duration = now - self.run(id).began;
+        let slot: &mut Slot = self.slot(id);
+        if slot.policy.backoff.is_healthy(ran) || (cause.is_none() && !was_asked) {
+            slot.crashes_in_a_row = 0;
+        } else if cause.is_some() && !was_asked {
+            slot.crashes_in_a_row = slot.crashes_in_a_row.saturating_add(1);
+        }
+        let is_done: bool =
+            slot.policy.restart == Restart::Never || !(was_asked || slot.policy.is_due(cause.is_some()));
+        if is_done || (self.last_run && self.mode == Mode::Stopping) {
+            self.dismiss(id);
+        }
+        let next: &'static str = match cause {
+            Some(cause) if never_began && !is_expected && self.mode == Mode::Starting && self.run(id).vital => {
+                self.fail_to_start(id, cause);
+                "its supervisor cannot start"
+            }
+            _ if self.slot(id).leaving => ENDED,
+            _ if !self.is_active() || self.error.is_some() => "its supervisor is stopping",
+            _ if is_expected => return self.announce(id, now),
+            _ if self.admit(id, cause, now) => return self.restart(id, ran, now),
+            _ => "its supervisor gives up",
+        };
+        Verdict::NoRestart { restarts: self.slot(id).restarts, next }
+    }
+
+    /// A child that is not ready in time has crashed, though it must still be stopped.
+    pub(super) fn not_ready(&mut self, id: Id, now: Duration) {
+        let slot: &Slot = &self.slots[&id];
+        let (owner, limit): (Arc<Owner>, Duration) = (Arc::clone(&slot.owner), slot.ready_within.unwrap_or_default());
+        let failure: Failure = Failure::from(format!("it was not ready within {limit:?}")).with_class("not_ready");
+        let verdict: Verdict = self.judge(id, Some((ErrorKind::Timeout, &failure)), now);
+        self.chores.push(Chore::NotReady { owner, failure, verdict });
+        self.ask_to_stop(id, now);
+    }
+
+    fn announce(&mut self, id: Id, now: Duration) -> Verdict {
+        let slot: &mut Slot = self.slot(id);
+        if slot.announce_restart() {
+            Verdict::Restart { restarts: slot.restarts, wait: slot.due.unwrap_or(now).saturating_sub(now) }
+        } else {
+            Verdict::NoRestart { restarts: slot.restarts, next: "its restart was already announced" }
+        }
+    }
+
+    /// Counts a restart against the limit, or gives up.
+    fn admit(&mut self, id: Id, cause: Cause<'_>, now: Duration) -> bool {
+        let (Some(limit), child) = (&mut self.limit, &self.slots[&id].owner) else { return true };
+        let mut stale: Vec<Guarded<Failure>> = Vec::new();
+        let admitted: bool =
+            limit.admit(now, cause.map(|(_, failure)| Guarded::new(failure.clone(), child)), &mut stale);
+        if !admitted {
+            self.error = Some(Guarded::new(limit.exceeded(&self.owner, child), &self.owner));
+            if self.is_root {
+                self.epitaph = self.nodes(now);
+            }
+            // So that whether the start succeeds never depends on how soon a running child crashes.
+            if self.mode == Mode::Running {
+                self.stop();
+            }
+        }
+        self.discard(stale);
+        admitted
+    }
+
+    fn restart(&mut self, id: Id, ran: Duration, now: Duration) -> Verdict {
+        self.restarts += 1;
+        let slot: &mut Slot = self.slot(id);
+        let wait: Duration = slot.policy.next_wait(ran);
+        slot.announce_restart();
+        let (restarts, due): (u64, Duration) = (slot.restarts, now.saturating_add(wait));
+        self.set_backoff(id, Some(due));
+        let first: Option<Id> = match self.strategy {
+            Strategy::OneForOne => None,
+            Strategy::OneForAll => Some(0),
+            Strategy::RestForOne => Some(id),
+        };
+        match (first, self.mode, self.deferred) {
+            (None, ..) => {}
+            (Some(first), Mode::Starting, None) => self.deferred = Some((first, due)),
+            (Some(first), Mode::Starting, Some((other, then))) => {
+                self.deferred = Some((first.min(other), due.max(then)))
+            }
+            (Some(first), ..) => self.restart_group(first, due),
+        }
+        Verdict::Restart { restarts, wait }
+    }
+
+    /// Stops the children from `first` on, and starts them again at `due`.
+    fn restart_group(&mut self, first: Id, due: Duration) {
+        for id in self.slots.range(first..).map(|(id, _)| *id).collect::<Vec<Id>>() {
+            self.to_stop.insert(id);
+            let slot: &Slot = &self.slots[&id];
+            if !slot.leaving {
+                self.set_backoff(id, slot.due.max(Some(due)));
+                self.to_start.insert(id);
+            }
+        }
+    }
+
+    /// Takes up what had to wait until every child had started once.
+    pub(super) fn finish_starting(&mut self) {
+        self.mode = Mode::Running;
+        if self.error.is_some() {
+            self.stop();
+        } else if let Some((first, due)) = self.deferred.take() {
+            self.restart_group(first, due);
+        }
+    }
+
+    fn fail_to_start(&mut self, id: Id, (kind, failure): (ErrorKind, &Failure)) {
+        let what: String = format!("{} could not start {}", self.owner, self.slots[&id].owner);
+        let error: Error = Error::with_losses(kind, what, Losses::of(failure.clone()));
+        let earlier: Option<Guarded<Error>> = self.error.replace(Guarded::new(error, &self.owner));
+        self.discard(earlier);
+        self.stop();
+    }
+}

@@ -1,0 +1,144 @@
+//! Children coming into a supervisor and leaving it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Strategy;
+use super::flight::{Abort, Body, Who};
+use super::missed::{Missed, Removal};
+use super::slot::{Id, Phase, Slot};
+use super::state::{Chore, Mode, State};
+use crate::failure::{Error, ErrorKind};
+
+const MAX_CHILDREN: usize = 1_000_000;
+const MAX_LEVELS: usize = 32;
+
+impl State {
+    /// Adds a child with `height` levels of supervisors in it.
+    pub(super) fn add(&mut self, slot: Slot, height: usize) -> Result<(), Error> {
+        if let Some((kind, why)) = self.refusal(&slot, height) {
+            let what: String = format!("{} cannot take {}: {why}", self.owner, slot.owner);
+            self.chores.push(Chore::Discard(Arc::clone(&slot.owner), Box::new(slot)));
+            return Err(Error::new(kind, what));
+        }
+        let id: Id = self.next_id;
+        self.next_id += 1;
+        self.height = self.height.max(height);
+        self.ids.insert(slot.owner.name().into(), id);
+        self.slots.insert(id, slot);
+        if self.strategy == Strategy::OneForOne {
+            self.release(id);
+        } else if self.is_active() {
+            self.to_start.insert(id);
+        }
+        Ok(())
+    }
+
+    fn refusal(&mut self, slot: &Slot, height: usize) -> Option<(ErrorKind, String)> {
+        let name: &str = slot.owner.name();
+        self.husks.retain(lingers);
+        if self.mode == Mode::Closed || (self.last_run && !self.is_active()) {
+            Some((ErrorKind::Destroyed, "it is stopped".to_owned()))
+        } else if self.ids.contains_key(name) || self.husks.iter().any(|husk| husk.owner.name() == name) {
+            Some((ErrorKind::InvalidArgument, "it has a child of that name, or one that has yet to stop".to_owned()))
+        } else if self.depth + height >= MAX_LEVELS {
+            Some((ErrorKind::InvalidArgument, format!("a tree has at most {MAX_LEVELS} levels of supervisors")))
+        } else if self.slots.len() >= MAX_CHILDREN {
+            Some((ErrorKind::Full, format!("it has {MAX_CHILDREN} children, which is the most")))
+        } else {
+            None
+        }
+    }
+
+    /// Asks a child to stop for good.
+    pub(super) fn remove(&mut self, name: &str, who: Who, now: Duration) -> Result<Removal, Error> {
+        let Some(&id) = self.ids.get(name) else {
+            let what: String = format!("{} has no child {name:?}; one that has ended is forgotten", self.owner);
+            return Err(Error::new(ErrorKind::InvalidArgument, what));
+        };
+        let slot: &mut Slot = self.slot(id);
+        if slot.holds(who) {
+            let what: String = format!("{} cannot wait for its own removal; return from its body instead", slot.owner);
+            return Err(Error::new(ErrorKind::SelfJoin, what));
+        }
+        let removal: Removal = slot.removal.get_or_insert_default().clone();
+        if let Some(nested) = &slot.nested {
+            nested.wind_down(None, std::slice::from_ref(&removal.missed));
+        }
+        if slot.phase() == Some(Phase::Stuck) {
+            slot.list_running(&removal.missed);
+            self.chores.push(Chore::Set(Arc::clone(&removal.settled)));
+        }
+        self.ask_to_stop(id, now);
+        self.dismiss(id);
+        Ok(removal)
+    }
+
+    /// The child will not run again.
+    pub(super) fn dismiss(&mut self, id: Id) {
+        self.to_start.remove(&id);
+        self.free.remove(&id);
+        self.set_backoff(id, None);
+        self.slot(id).leaving = true;
+        if self.slot(id).run.is_none() {
+            self.forget(id);
+        }
+    }
+
+    pub(super) fn launched(&mut self, id: Id, abort: Abort) {
+        if let Some(run) = self.slots.get_mut(&id).and_then(|slot| slot.run.as_mut()) {
+            run.abort = Some(abort);
+        }
+    }
+
+    /// Ends a run whose reports are done (T2). A child that is leaving gets its body back, to drop before `forget`.
+    pub(super) fn give_back(&mut self, id: Id, body: Body) -> Option<Body> {
+        if self.slot(id).leaving {
+            return Some(body);
+        }
+        self.end_run(id);
+        self.slot(id).body = Some(body);
+        self.release(id);
+        None
+    }
+
+    fn end_run(&mut self, id: Id) {
+        if self.slot(id).run.is_some() {
+            self.set_deadline(id, None);
+            self.slot(id).run = None;
+        }
+    }
+
+    pub(super) fn forget(&mut self, id: Id) {
+        self.end_run(id);
+        self.to_stop.remove(&id);
+        let mut slot: Slot = self.slots.remove(&id).expect("a child is forgotten once");
+        self.ids.remove(slot.owner.name());
+        self.chores.extend(slot.body.take().map(|body| Chore::Discard(Arc::clone(&slot.owner), Box::new(body))));
+        if let Some(removal) = slot.removal.take() {
+            slot.list_running(&removal.missed);
+            self.chores.push(Chore::Set(removal.settled));
+        }
+        if slot.nested.is_some() && lingers(&slot) {
+            self.husks.push(slot);
+        }
+    }
+
+    /// The supervisor will not run again, so neither will its children.
+    pub(super) fn close(&mut self) {
+        self.mode = Mode::Closed;
+        self.slots.keys().rev().copied().collect::<Vec<Id>>().into_iter().for_each(|id| self.dismiss(id));
+    }
+
+    pub(super) fn list_running(&self, running: &Missed) -> bool {
+        self.slots.values().chain(&self.husks).filter(|slot| slot.list_running(running)).count() != 0
+    }
+
+    pub(super) fn holds(&self, who: Who) -> bool {
+        self.slots.values().any(|slot| slot.holds(who))
+    }
+}
+
+fn lingers(slot: &Slot) -> bool {
+    slot.list_running(&Missed::default())
+}

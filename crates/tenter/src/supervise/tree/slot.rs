@@ -1,0 +1,89 @@
+//! What a supervisor knows of one child.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::NodeKind;
+use super::branch::Branch;
+use super::flight::{Abort, Body, Who};
+use super::missed::{Missed, Removal};
+use crate::report::Owner;
+use crate::supervise::Context;
+use crate::supervise::restart::Policy;
+use crate::supervise::stall::Promise;
+
+/// A child's place in the order. It is never used twice by one supervisor.
+pub(super) type Id = u64;
+
+pub(super) struct Slot {
+    pub(super) owner: Arc<Owner>,
+    pub(super) kind: NodeKind,
+    pub(super) policy: Policy,
+    pub(super) ready_within: Option<Duration>,
+    pub(super) stop_within: Duration,
+    pub(super) promise: Option<Arc<Promise>>,
+    pub(super) nested: Option<Arc<Branch>>,
+    /// Here or in the run, never both (T1).
+    pub(super) body: Option<Body>,
+    pub(super) run: Option<Run>,
+    pub(super) runs: u64,
+    /// It is `runs` once the next run is announced, and one less before.
+    pub(super) restarts: u64,
+    /// Since its last run that was healthy, or that did not crash.
+    pub(super) crashes_in_a_row: u32,
+    /// When its backoff ends.
+    pub(super) due: Option<Duration>,
+    /// It will not run again, and is forgotten once its run is gone.
+    pub(super) leaving: bool,
+    pub(super) removal: Option<Removal>,
+}
+
+pub(super) struct Run {
+    pub(super) cx: Context,
+    pub(super) began: Duration,
+    pub(super) phase: Phase,
+    /// When it must be ready or gone, whichever the phase waits for.
+    pub(super) deadline: Option<Duration>,
+    /// If it fails to start, so does the supervisor.
+    pub(super) vital: bool,
+    pub(super) abort: Option<Abort>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    Starting,
+    Running,
+    /// Its end is judged, and it is writing its reports (T2).
+    Ending,
+    Stopping {
+        since: Duration,
+    },
+    /// It ignored a stop past its deadline, and is waited for no longer.
+    Stuck,
+}
+
+impl Slot {
+    pub(super) fn phase(&self) -> Option<Phase> {
+        self.run.as_ref().map(|run| run.phase)
+    }
+
+    /// Counts the next run as a restart, unless it is the first or is counted already.
+    pub(super) fn announce_restart(&mut self) -> bool {
+        std::mem::replace(&mut self.restarts, self.runs) != self.runs
+    }
+
+    /// Adds whatever still runs here, and says whether anything does. A supervisor is named only if no child of it is.
+    pub(super) fn list_running(&self, running: &Missed) -> bool {
+        let has_any_below: bool = self.nested.as_ref().is_some_and(|nested| nested.lock().list_running(running));
+        if self.run.is_some() && !has_any_below {
+            running.add(self.owner.name());
+        }
+        has_any_below || self.run.is_some()
+    }
+
+    /// Whether the caller is this child, or one below it.
+    pub(super) fn holds(&self, who: Who) -> bool {
+        self.run.as_ref().and_then(|run| run.cx.link()).is_some_and(|link| link.is(who))
+            || self.nested.as_ref().is_some_and(|nested| nested.lock().holds(who))
+    }
+}

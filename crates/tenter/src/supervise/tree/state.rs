@@ -1,0 +1,336 @@
+//! One supervisor's state, and what it does next. Time is an argument, and nothing here blocks or runs user code.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use super::branch::Branch;
+use super::flight::{Abort, Body, Link};
+use super::judge::Verdict;
+use super::limit::Limit;
+use super::missed::{Missed, Removal};
+use super::slot::{Id, Phase, Run, Slot};
+use super::{Strategy, TreeNode};
+use crate::failure::{Error, Failure};
+use crate::report::{Guarded, Owner};
+use crate::supervise::latch::Latch;
+use crate::supervise::{Context, Restart};
+
+/// How long past a shutdown's deadline a supervisor is waited for, since it ends by that same deadline.
+pub(super) const GRACE: Duration = Duration::from_secs(1);
+
+pub(super) struct State {
+    pub(super) owner: Arc<Owner>,
+    pub(super) branch: Weak<Branch>,
+    pub(super) strategy: Strategy,
+    pub(super) limit: Option<Limit>,
+    pub(super) is_root: bool,
+    /// How many supervisors are above this one, as far as is known, and the most that were ever below it.
+    pub(super) depth: usize,
+    pub(super) height: usize,
+    pub(super) mode: Mode,
+    /// Once it stops, it will not be started again.
+    pub(super) last_run: bool,
+    pub(super) shutdown: Option<Shutdown>,
+    /// Those who wait for that last stop, to be told of each child that misses it.
+    pub(super) witnesses: Vec<Missed>,
+    /// Why it is failing.
+    pub(super) error: Option<Guarded<Error>>,
+    /// A root's children at the moment that it gave up.
+    pub(super) epitaph: Vec<TreeNode>,
+    pub(super) restarts: u64,
+
+    pub(super) slots: BTreeMap<Id, Slot>,
+    pub(super) ids: BTreeMap<Box<str>, Id>,
+    pub(super) next_id: Id,
+    /// Supervisors that are gone, but whose children are not (T1).
+    pub(super) husks: Vec<Slot>,
+    /// To start in order, each once the one before is ready.
+    pub(super) to_start: BTreeSet<Id>,
+    /// To start at once: one-for-one children, which wait for no sibling after the first start.
+    pub(super) free: BTreeSet<Id>,
+    /// To stop in reverse order, before anything in `to_start` starts.
+    pub(super) to_stop: BTreeSet<Id>,
+    /// A group restart that waits for the first start to finish: its first child, and the end of its backoff.
+    pub(super) deferred: Option<(Id, Duration)>,
+    pub(super) timers: BTreeSet<(Duration, Id, Timer)>,
+    pub(super) chores: Vec<Chore>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mode {
+    Idle,
+    Starting,
+    Running,
+    Stopping,
+    Closed,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Shutdown {
+    /// When to give up the order, and ask all that are left at once.
+    pub(super) hurry: Duration,
+    pub(super) end: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Timer {
+    Backoff,
+    Deadline,
+}
+
+/// What must be done outside the lock.
+pub(super) enum Chore {
+    Launch { id: Id, owner: Arc<Owner>, cx: Context, body: Body, is_unannounced: bool },
+    Stop(Context),
+    NotReady { owner: Arc<Owner>, failure: Failure, verdict: Verdict },
+    Abandon { owner: Arc<Owner>, waited: Duration, abort: Option<Abort> },
+    Discard(Arc<Owner>, Box<dyn Send>),
+    Set(Arc<Latch>),
+}
+
+pub(super) enum Step {
+    /// Nothing more to do before this time, unless there are chores or something changes.
+    Until(Duration),
+    Started,
+    Ended(Option<Error>),
+}
+
+impl State {
+    pub(super) fn new(owner: Arc<Owner>, branch: Weak<Branch>) -> Self {
+        Self {
+            owner,
+            branch,
+            strategy: Strategy::default(),
+            limit: None,
+            is_root: false,
+            depth: 0,
+            height: 0,
+            mode: Mode::Idle,
+            last_run: false,
+            shutdown: None,
+            witnesses: Vec::new(),
+            error: None,
+            epitaph: Vec::new(),
+            restarts: 0,
+            slots: BTreeMap::new(),
+            ids: BTreeMap::new(),
+            next_id: 0,
+            husks: Vec::new(),
+            to_start: BTreeSet::new(),
+            free: BTreeSet::new(),
+            to_stop: BTreeSet::new(),
+            deferred: None,
+            timers: BTreeSet::new(),
+            chores: Vec::new(),
+        }
+    }
+
+    pub(super) fn slot(&mut self, id: Id) -> &mut Slot {
+        self.slots.get_mut(&id).expect("a child is forgotten only when nothing refers to it")
+    }
+
+    pub(super) fn run(&mut self, id: Id) -> &mut Run {
+        self.slot(id).run.as_mut().expect("the child is running")
+    }
+
+    pub(super) fn is_active(&self) -> bool {
+        matches!(self.mode, Mode::Starting | Mode::Running)
+    }
+
+    pub(super) fn discard(&mut self, value: impl Send + 'static) {
+        self.chores.push(Chore::Discard(Arc::clone(&self.owner), Box::new(value)));
+    }
+
+    pub(super) fn begin(&mut self) {
+        self.mode = Mode::Starting;
+        self.to_start = self.slots.iter().filter(|(_, slot)| !slot.leaving).map(|(id, _)| *id).collect();
+    }
+
+    /// Starts nothing more, and stops the children in reverse order.
+    pub(super) fn stop(&mut self) {
+        if !self.is_active() {
+            return;
+        }
+        self.mode = Mode::Stopping;
+        if self.is_root {
+            self.wind_down(None, &[]);
+        }
+        (self.to_start, self.free, self.deferred) = Default::default();
+        self.to_stop = self.slots.keys().copied().collect();
+        for id in self.to_stop.clone() {
+            self.set_backoff(id, None);
+        }
+    }
+
+    /// Tells this supervisor and all below it that their next stop is their last, and by when it must be over.
+    pub(super) fn wind_down(&mut self, shutdown: Option<Shutdown>, witnesses: &[Missed]) {
+        self.witnesses.retain(|known| !witnesses.iter().any(|witness| witness.is(known)));
+        self.witnesses.extend_from_slice(witnesses);
+        self.last_run = true;
+        self.shutdown = self.shutdown.into_iter().chain(shutdown).min_by_key(|shutdown| shutdown.end);
+        for id in self.slots.keys().copied().collect::<Vec<Id>>() {
+            if let Some(Phase::Stopping { since }) = self.slot(id).phase() {
+                self.set_stop_deadline(id, since);
+            }
+            if let Some(nested) = &self.slots[&id].nested {
+                nested.wind_down(shutdown, &self.witnesses);
+            }
+        }
+    }
+
+    /// Does all that is due, but launches at most one child, since the system may refuse it.
+    pub(super) fn advance(&mut self, now: Duration) -> Step {
+        while let Some(&(_, id, timer)) = self.timers.first().filter(|(at, ..)| *at <= now) {
+            match (timer, self.slot(id).phase()) {
+                (Timer::Backoff, _) => {
+                    self.set_backoff(id, None);
+                    self.release(id);
+                }
+                (Timer::Deadline, Some(Phase::Starting)) => self.not_ready(id, now),
+                (Timer::Deadline, _) => self.abandon(id, now),
+            }
+        }
+        let hurry: Duration = self.advance_stops(now);
+        if self.mode == Mode::Stopping && self.to_stop.is_empty() {
+            return self.end();
+        }
+        if let Some(id) = self.free.pop_first().or_else(|| self.next_in_line()) {
+            self.launch(id, now);
+        } else if self.mode == Mode::Starting && self.to_start.is_empty() {
+            self.finish_starting();
+            return Step::Started;
+        }
+        Step::Until(self.timers.first().map_or(hurry, |(at, ..)| hurry.min(*at)))
+    }
+
+    /// Returns when it next wants to be called, if nothing else changes.
+    fn advance_stops(&mut self, now: Duration) -> Duration {
+        while let Some(&id) = self.to_stop.last() {
+            if !matches!(self.slot(id).phase(), None | Some(Phase::Stuck)) {
+                self.ask_to_stop(id, now);
+                break;
+            }
+            self.to_stop.remove(&id);
+            if self.last_run && self.mode == Mode::Stopping {
+                self.dismiss(id);
+            }
+        }
+        match &mut self.shutdown {
+            Some(shutdown) if self.mode == Mode::Stopping && shutdown.hurry <= now => {
+                shutdown.hurry = Duration::MAX;
+                self.to_stop.clone().into_iter().rev().for_each(|id| self.ask_to_stop(id, now));
+                Duration::MAX
+            }
+            Some(shutdown) if self.mode == Mode::Stopping => shutdown.hurry,
+            _ => Duration::MAX,
+        }
+    }
+
+    fn end(&mut self) -> Step {
+        self.mode = Mode::Idle;
+        let error: Option<Guarded<Error>> = self.error.take();
+        let step: Step = Step::Ended(error.as_deref().cloned());
+        let failures: Option<Vec<Guarded<Failure>>> = self.limit.as_mut().map(Limit::clear);
+        self.discard((error, failures));
+        step
+    }
+
+    fn next_in_line(&self) -> Option<Id> {
+        let is_idle = |id: &Id| -> bool { self.slots[id].run.is_none() && self.slots[id].due.is_none() };
+        self.to_start.first().copied().filter(|id| self.to_stop.is_empty() && is_idle(id))
+    }
+
+    /// Lets a one-for-one child start, if nothing else holds it back.
+    pub(super) fn release(&mut self, id: Id) {
+        let slot: &Slot = &self.slots[&id];
+        let is_held: bool = slot.run.is_some() || slot.due.is_some() || self.to_start.contains(&id);
+        if self.strategy == Strategy::OneForOne && self.is_active() && self.error.is_none() && !is_held {
+            self.free.insert(id);
+        }
+    }
+
+    fn launch(&mut self, id: Id, now: Duration) {
+        let vital: bool = self.mode == Mode::Starting && self.to_start.contains(&id);
+        let (branch, depth): (Weak<Branch>, usize) = (self.branch.clone(), self.depth);
+        let slot: &mut Slot = self.slot(id);
+        if let Some(nested) = &slot.nested {
+            nested.lock().depth = depth + 1;
+        }
+        let is_unannounced: bool = slot.announce_restart();
+        slot.runs += 1;
+        let cx: Context = Context::with(None, slot.promise.clone(), Some(Link::new(branch, id, slot.runs)));
+        slot.run = Some(Run { cx: cx.clone(), began: now, phase: Phase::Starting, deadline: None, vital, abort: None });
+        let (owner, body): (Arc<Owner>, Body) = (Arc::clone(&slot.owner), slot.body.take().expect("T1"));
+        match (slot.ready_within, slot.runs) {
+            (Some(limit), _) => self.set_deadline(id, Some(now.saturating_add(limit))),
+            (None, run) => self.ready(id, run),
+        }
+        self.chores.push(Chore::Launch { id, owner, cx, body, is_unannounced });
+    }
+
+    /// Run number `run` of this child is ready. It may be long over.
+    pub(super) fn ready(&mut self, id: Id, run: u64) {
+        if !self.slots.get(&id).is_some_and(|slot| slot.runs == run && slot.phase() == Some(Phase::Starting)) {
+            return;
+        }
+        self.run(id).phase = Phase::Running;
+        self.set_deadline(id, None);
+        if !self.to_stop.contains(&id) {
+            self.to_start.remove(&id);
+        }
+    }
+
+    pub(super) fn ask_to_stop(&mut self, id: Id, now: Duration) {
+        if matches!(self.slot(id).phase(), None | Some(Phase::Stopping { .. } | Phase::Stuck)) {
+            return;
+        }
+        let run: &mut Run = self.run(id);
+        run.phase = Phase::Stopping { since: now };
+        let cx: Context = run.cx.clone();
+        self.chores.push(Chore::Stop(cx));
+        self.set_stop_deadline(id, now);
+        if self.slot(id).policy.restart == Restart::Never {
+            self.dismiss(id);
+        }
+    }
+
+    fn set_stop_deadline(&mut self, id: Id, since: Duration) {
+        let slot: &Slot = &self.slots[&id];
+        let grace: Duration = if slot.nested.is_some() { GRACE } else { Duration::ZERO };
+        let latest: Duration = self.shutdown.map_or(Duration::MAX, |shutdown| shutdown.end.saturating_add(grace));
+        self.set_deadline(id, Some(since.saturating_add(slot.stop_within).min(latest)));
+    }
+
+    fn abandon(&mut self, id: Id, now: Duration) {
+        self.set_deadline(id, None);
+        let run: &mut Run = self.run(id);
+        let Phase::Stopping { since } = std::mem::replace(&mut run.phase, Phase::Stuck) else {
+            unreachable!("only a start and a stop have a deadline")
+        };
+        let abort: Option<Abort> = run.abort.take();
+        let slot: &mut Slot = self.slot(id);
+        let (owner, removal): (Arc<Owner>, Option<Removal>) = (Arc::clone(&slot.owner), slot.removal.take());
+        let witnesses = self.witnesses.iter().filter(|_| self.last_run);
+        witnesses.chain(removal.iter().map(|removal| &removal.missed)).for_each(|missed| missed.add(owner.name()));
+        self.chores.push(Chore::Abandon { owner, waited: now - since, abort });
+        self.chores.extend(removal.map(|removal| Chore::Set(removal.settled)));
+    }
+
+    pub(super) fn set_backoff(&mut self, id: Id, due: Option<Duration>) {
+        let old: Option<Duration> = std::mem::replace(&mut self.slot(id).due, due);
+        self.move_timer(id, Timer::Backoff, old, due);
+    }
+
+    pub(super) fn set_deadline(&mut self, id: Id, deadline: Option<Duration>) {
+        let old: Option<Duration> = std::mem::replace(&mut self.run(id).deadline, deadline);
+        self.move_timer(id, Timer::Deadline, old, deadline);
+    }
+
+    fn move_timer(&mut self, id: Id, timer: Timer, from: Option<Duration>, to: Option<Duration>) {
+        if let Some(at) = from {
+            self.timers.remove(&(at, id, timer));
+        }
+        self.timers.extend(to.map(|at| (at, id, timer)));
+    }
+}
