@@ -47,14 +47,20 @@
 pub mod __internal;
 mod executor;
 mod failure;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod pool;
 mod report;
 mod supervise;
 mod timer;
 
-pub use executor::{Executor, Periodic, PeriodicBuilder, Transactions};
+#[cfg(feature = "metrics")]
+pub use self::metrics::publish_metrics;
+pub use executor::{Executor, Periodic, PeriodicBuilder, Transactions, shutdown};
 pub use failure::{Error, ErrorKind, Failure, Outcome, Recovery};
-pub use pool::{Group, GroupBuilder, Pool, PoolBuilder, Refused, Scope, Task, WorkerLocal, join, try_join};
+pub use pool::{
+    Group, GroupBuilder, Pool, PoolBuilder, PoolLoad, Refused, Scope, Task, WorkerLocal, join, pools, try_join,
+};
 pub use pool::{OnError, Stopped, attempt, retry_job, skip_job};
 pub use report::{Event, Stats, Subscription, stats, stats_of, subscribe};
 #[cfg(feature = "tokio")]

@@ -1,6 +1,7 @@
 //! Tasks that run now, later or periodically.
 
 mod crew;
+mod exit;
 mod ledger;
 #[cfg(all(test, tenter_loom))]
 mod models;
@@ -18,6 +19,7 @@ use std::time::Duration;
 use std::{fmt, mem};
 
 pub use crew::{Drained, drain};
+pub use exit::shutdown;
 pub use periodic::{Periodic, PeriodicBuilder};
 pub use remote::{Action, Clock, Fired, Remote};
 pub use transactions::Transactions;
@@ -154,6 +156,16 @@ impl Executor {
     /// As `wait`, or [`Timeout`](crate::ErrorKind::Timeout) with the failures so far and the number cancelled.
     pub fn wait_timeout(&self, limit: Duration) -> Result<(), Error> {
         Wait::start(&self.shared)?.finish_within(limit)
+    }
+
+    /// As [`wait`](Self::wait), without blocking. It runs no task and needs no particular runtime. Dropping the future
+    /// cancels nothing.
+    ///
+    /// # Errors
+    ///
+    /// As `wait`.
+    pub async fn wait_async(&self) -> Result<(), Error> {
+        completion(self).await
     }
 }
 

@@ -31,11 +31,18 @@ impl Shared {
         let owner: Arc<Owner> = Arc::clone(lease.as_ref().map_or(crew::owner(), Lease::owner));
         let state: Mutex<State> = Mutex::new(State::new());
         let shared: Arc<Self> = Arc::new_cyclic(|me| Self { me: Weak::clone(me), owner, lease, link, state });
-        match &shared.lease {
-            Some(lease) => lease.sign(&(Arc::clone(&shared) as Arc<dyn Tenant>)),
-            None => crew::sign(&shared),
+        if let Some(lease) = &shared.lease {
+            lease.sign(&(Arc::clone(&shared) as Arc<dyn Tenant>));
+        }
+        if shared.is_process_wide() {
+            crew::sign(&shared);
         }
         shared
+    }
+
+    /// Whether a drain covers it: nothing else ends an executor on the process-wide threads or the global pool.
+    pub(super) fn is_process_wide(&self) -> bool {
+        self.lease.as_ref().is_none_or(|lease| lease.is_global() && self.link.is_none())
     }
 
     pub(super) fn arc(&self) -> Arc<Self> {
@@ -93,7 +100,7 @@ impl Shared {
             let job: Job = job.take().expect("a job is added once");
             let key: Key = state.tasks.insert(Stage::Taken);
             *state.count(period.is_some()) += 1;
-            if state.horizon.is_some() && self.lease.is_none() {
+            if state.horizon.is_some() && self.is_process_wide() {
                 crew::count_added();
             }
             if late || evicted {

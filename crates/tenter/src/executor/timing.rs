@@ -92,7 +92,7 @@ impl Shared {
 
     pub(super) fn count_evicted(&self, state: &mut State, tasks: usize) {
         state.ledger.add_cancelled(tasks);
-        if self.lease.is_none() {
+        if self.is_process_wide() {
             crew::count_never_ran(tasks);
         }
     }

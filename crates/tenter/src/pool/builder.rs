@@ -170,6 +170,7 @@ impl PoolBuilder {
             let worker: Thread = worker.inspect_err(|_| handle.close_and_join())?;
             handle.workers.push(worker);
         }
+        super::load::list(&handle.registry);
         Ok(Pool::of(handle))
     }
 }

@@ -57,7 +57,7 @@ impl Group {
     }
 
     #[inline]
-    fn parts(&self) -> (&Registry, &Arc<Queue>) {
+    pub(super) fn parts(&self) -> (&Registry, &Arc<Queue>) {
         (&self.0.pool.registry, &self.0.queue)
     }
 
@@ -164,7 +164,7 @@ impl Group {
         Err(Error::timeout(&self.0, limit, losses))
     }
 
-    fn start_waiting(&self) -> Result<Waiter, Error> {
+    pub(super) fn start_waiting(&self) -> Result<Waiter, Error> {
         if current::is_part_of(&self.0.queue.node) {
             let what: String = format!("{}: a job cannot wait for its own group; give its children a scope", self.0);
             return Err(Error::new(ErrorKind::SelfJoin, what));
@@ -172,7 +172,7 @@ impl Group {
         Ok(self.0.queue.sink.tally.start_waiting())
     }
 
-    fn collect(&self, waiter: Waiter) -> Result<(), Error> {
+    pub(super) fn collect(&self, waiter: Waiter) -> Result<(), Error> {
         let losses: Losses = self.0.queue.sink.tally.collect(self.0.owner(), waiter);
         if losses.is_empty() { Ok(()) } else { Err(Error::of_jobs(&self.0, losses)) }
     }

@@ -106,6 +106,10 @@ impl Lease {
         &self.registry().owner
     }
 
+    pub(crate) fn is_global(&self) -> bool {
+        super::load::is_global(self.registry())
+    }
+
     /// Evicts the tenant at once if the pool is destroyed.
     pub(crate) fn sign(&self, tenant: &Arc<dyn Tenant>) {
         if !self.tenancy.tenants.add(Arc::downgrade(tenant)) {

@@ -3,10 +3,12 @@
 mod builder;
 mod capacity;
 mod group;
+mod group_async;
 mod group_builder;
 mod handle;
 mod join;
 mod lease;
+mod load;
 mod local;
 mod loops;
 #[cfg(all(test, tenter_loom))]
@@ -30,6 +32,7 @@ pub use builder::PoolBuilder;
 pub use group::Group;
 pub use group_builder::GroupBuilder;
 pub use join::{join, try_join};
+pub use load::{PoolLoad, pools};
 pub use local::WorkerLocal;
 pub(crate) use recovery::{Lost, Policy, Site};
 pub use recovery::{OnError, Stopped, attempt, retry_job, skip_job};
@@ -122,7 +125,7 @@ impl Pool {
 
     /// The process-wide pool, named `tenter.global`, with a worker for each core. Its first use starts it.
     ///
-    /// Nothing waits for its jobs when the process exits.
+    /// Nothing waits for its jobs when the process exits, unless you call [`shutdown`](crate::shutdown).
     ///
     /// # Panics
     ///
@@ -195,7 +198,7 @@ impl Pool {
     /// [`ErrorKind::InvalidArgument`] for the global pool. The pool is then left as it was.
     pub fn destroy(&self) -> Result<(), Error> {
         let registry: &Registry = self.registry();
-        if GLOBAL.get().is_some_and(|global| std::ptr::eq(global.registry(), registry)) {
+        if load::is_global(registry) {
             let what: String = format!("{} is shared by the whole process, and cannot be destroyed", registry.owner);
             return Err(Error::new(ErrorKind::InvalidArgument, what));
         }

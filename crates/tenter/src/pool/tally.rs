@@ -167,6 +167,11 @@ impl Tally {
         own
     }
 
+    /// Ends a wait that nobody will read. What comes back was given to another waiter too.
+    pub(super) fn withdraw(&self, waiter: Waiter) -> Losses {
+        self.ledger().take_inbox(waiter)
+    }
+
     /// Logs what no waiter has seen, and sends later failures to the log. `why` ends each line.
     pub(super) fn abandon(&self, owner: &Owner, why: &str) {
         let mut ledger: MutexGuard<'_, Ledger> = self.ledger();

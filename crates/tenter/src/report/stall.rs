@@ -25,6 +25,11 @@ impl Owner {
         self.note(Happening::IgnoredStop, Severity::Error, "not_stopped", &line);
     }
 
+    /// Reports work that a shutdown leaves behind.
+    pub(crate) fn left_undone(&self, line: &str) {
+        self.note(Happening::IgnoredStop, Severity::Error, "not_stopped", line);
+    }
+
     fn note(&self, happening: Happening, severity: Severity, class: &str, line: &str) {
         self.line().record(None, happening);
         events::send(&self.name, None, happening);

@@ -21,6 +21,7 @@ mod tasks;
 mod threads;
 mod timers;
 mod transactions;
+mod trees;
 mod user_code;
 mod users;
 mod worker_local;

@@ -27,6 +27,10 @@ impl Backlog {
         self.newest.is_empty() && self.older.is_empty()
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.older.iter().map(Block::len).sum::<usize>() + self.newest.len()
+    }
+
     #[inline]
     pub(super) fn push(&mut self, job: Job, nested: bool) {
         if self.newest.len() >= BLOCK {

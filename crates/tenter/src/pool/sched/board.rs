@@ -119,6 +119,11 @@ impl Board {
         self.0.iter().any(|shard| shard.len.load(Relaxed) != 0)
     }
 
+    /// The queues whose lane of this number has jobs.
+    pub(super) fn lanes_on(&self, shard: usize) -> Vec<Arc<Queue>> {
+        self.0[shard].posts.lock().lanes.newest_first().cloned().collect()
+    }
+
     pub(super) fn post_lane(&self, shard: usize, queue: Arc<Queue>) -> Place {
         self.0[shard].change(|posts| posts.lanes.push(queue))
     }

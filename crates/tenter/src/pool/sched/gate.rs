@@ -5,7 +5,7 @@
 //! G2: once the gate is closed, only work that is already covered may add to the count.
 //! G3: whoever sees the gate closed and the count at zero ends the workers. That may be seen more than once.
 
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use crossbeam_utils::CachePadded;
 
@@ -28,6 +28,10 @@ impl Gate {
     #[inline]
     pub(super) fn is_closed(&self) -> bool {
         self.closed.load(Relaxed)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.state.load(Acquire) < ONE
     }
 
     /// Adds one to the count, and says whether the gate was open.

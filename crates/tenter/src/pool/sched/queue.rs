@@ -145,6 +145,10 @@ impl Queue {
         self.lanes[index].get().is_some_and(|lane| lane.live.load(Relaxed))
     }
 
+    pub(super) fn queued(&self, lane: usize) -> usize {
+        self.lane(lane).state.lock().jobs.len()
+    }
+
     pub(super) fn live_lanes(&self) -> usize {
         (0..self.lanes.len()).filter(|&index| self.is_live(index)).count()
     }

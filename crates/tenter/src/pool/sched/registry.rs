@@ -150,6 +150,26 @@ impl Registry {
         }
     }
 
+    pub(crate) fn is_closed(&self) -> bool {
+        self.gate.is_closed()
+    }
+
+    /// Whether no work is queued or running.
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.gate.is_empty()
+    }
+
+    pub(crate) fn busy_seats(&self) -> usize {
+        self.size - self.seats.free()
+    }
+
+    /// Counts the queued jobs, one lane at a time.
+    pub(crate) fn depth(&self) -> usize {
+        let on_shard =
+            |shard: usize| -> usize { self.board.lanes_on(shard).iter().map(|queue| queue.queued(shard)).sum() };
+        (0..=self.size).map(on_shard).sum()
+    }
+
     #[cold]
     pub(crate) fn destroyed(&self) -> Error {
         Error::new(ErrorKind::Destroyed, format!("{} is destroyed and takes no new work", self.owner))

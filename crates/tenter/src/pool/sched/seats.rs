@@ -46,6 +46,10 @@ impl Seats {
         self.0[index / 64].fetch_or(1 << (index % 64), Release);
     }
 
+    pub(super) fn free(&self) -> usize {
+        self.0.iter().map(|word| word.load(Relaxed).count_ones() as usize).sum()
+    }
+
     pub(super) fn any_free(&self) -> bool {
         self.0.iter().any(|word| word.load(Relaxed) != 0)
     }

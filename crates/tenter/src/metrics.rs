@@ -1,0 +1,72 @@
+//! The counts and the pools' load, through the `metrics` facade.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard};
+
+use metrics::{counter, describe_counter, describe_gauge, gauge};
+
+use crate::report::Stats;
+use crate::unpoisoned;
+
+type Count = fn(&Stats) -> u64;
+
+const COUNTERS: [(&str, &str, Count); 6] = [
+    ("tenter_crashes_total", "Crashes of supervised threads, tasks and supervisors.", Stats::crashes),
+    ("tenter_restarts_total", "Restarts that were decided on.", Stats::restarts),
+    ("tenter_job_failures_total", "Failed attempts at jobs.", Stats::job_failures),
+    ("tenter_stalls_total", "Missed promises of progress.", Stats::stalls),
+    ("tenter_recoveries_total", "Stalls that ended.", Stats::recoveries),
+    ("tenter_ignored_stops_total", "Stops whose deadline was missed.", Stats::ignored_stops),
+];
+
+const POOL_GAUGES: [(&str, &str); 3] = [
+    ("tenter_pool_seats", "The most jobs that the pool runs at once."),
+    ("tenter_pool_busy_seats", "Seats that are taken."),
+    ("tenter_pool_depth", "Jobs that are queued and have not started."),
+];
+
+/// The names of the pools that the latest call found.
+static PUBLISHED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+/// Writes [`stats`](crate::stats) and [`pools`](crate::pools) to the current recorder of the [`metrics`] facade.
+///
+/// Call it before each scrape, or every few seconds. Counters are absolute, so a recorder that is installed late misses
+/// nothing, and between calls the metrics cost nothing. Each has one label, `name`. Pools of the same name are added up,
+/// and one that is gone reads 0.
+///
+/// ```
+/// let prometheus = metrics_exporter_prometheus::PrometheusBuilder::new().install_recorder().unwrap();
+/// let pool = tenter::Pool::builder().name("assets").workers(4).build()?;
+/// tenter::publish_metrics();
+/// assert!(prometheus.render().contains(r#"tenter_pool_seats{name="assets"} 4"#));
+/// # Ok::<(), tenter::Error>(())
+/// ```
+pub fn publish_metrics() {
+    let stats: Vec<Stats> = crate::stats();
+    for (metric, help, count) in COUNTERS {
+        describe_counter!(metric, help);
+        stats.iter().for_each(|line| counter!(metric, "name" => line.name().to_owned()).absolute(count(line)));
+    }
+    describe_gauge!("tenter_running", "Supervised threads and tasks that have not ended.");
+    stats.iter().for_each(|line| gauge!("tenter_running", "name" => line.name().to_owned()).set(line.running() as f64));
+
+    let pools: BTreeMap<String, [usize; 3]> = pools_by_name();
+    for (index, (metric, help)) in POOL_GAUGES.into_iter().enumerate() {
+        describe_gauge!(metric, help);
+        pools.iter().for_each(|(name, sums)| gauge!(metric, "name" => name.clone()).set(sums[index] as f64));
+    }
+}
+
+/// The values of [`POOL_GAUGES`], with zeroes for the pools that have gone since the latest call.
+fn pools_by_name() -> BTreeMap<String, [usize; 3]> {
+    let mut pools: BTreeMap<String, [usize; 3]> = BTreeMap::new();
+    for load in crate::pools() {
+        let [seats, busy, depth]: &mut [usize; 3] = pools.entry(load.name().to_owned()).or_default();
+        (*seats, *busy, *depth) = (*seats + load.seats(), *busy + load.busy_seats(), *depth + load.depth());
+    }
+    let mut published: MutexGuard<'_, Vec<String>> = unpoisoned(PUBLISHED.lock());
+    for name in std::mem::replace(&mut *published, pools.keys().cloned().collect()) {
+        pools.entry(name).or_default();
+    }
+    pools
+}

@@ -1,0 +1,113 @@
+//! Children that do not stop, and waits from inside a tree.
+
+use std::sync::{OnceLock, mpsc};
+
+use tenter::{ErrorKind, Strategy};
+
+use super::*;
+use crate::support::{case, error_of};
+
+#[test]
+fn a_thread_that_ignores_a_stop_is_named_and_its_replacement_never_runs_beside_it() {
+    case(|case| {
+        for is_nested in [false, true] {
+            let (diary, gate, runs) = (Diary::new(), Gate::new(), Count::new());
+            let (first, crash) = diary.fragile("a");
+            let mut second: Child = deaf(case, gate, runs);
+            if is_nested {
+                second = Child::supervisor(Supervisor::builder("inner").child(second));
+            }
+            let tree =
+                Supervisor::builder("t").strategy(Strategy::OneForAll).child(first).child(second).start().unwrap();
+            gate.await_arrivals(1);
+            crash.pull();
+            diary.reads("+a !a +a");
+            std::thread::sleep(MOMENT);
+            assert_eq!((node(&tree, case.name()).unwrap().state(), runs.get()), (NodeState::Stuck, 1));
+            gate.open();
+            runs.await_at_least(2);
+            assert_eq!(case.running(), 1);
+            drop(tree.shutdown(LIMIT));
+            eventually("it has ended", || case.running() == 0);
+        }
+        assert_eq!(outcomes(case)[..2], ["ignored_stop", "ignored_stop"]);
+        assert!(case.logs()[0].message.contains("did not stop within"));
+    });
+}
+
+#[test]
+fn a_removed_child_keeps_its_name_until_all_of_it_has_ended() {
+    case(|case| {
+        for name in [case.name(), "inner"] {
+            let gate: Gate = Gate::new();
+            let mut child: Child = deaf(case, gate, Count::new());
+            if name == "inner" {
+                child = Child::supervisor(Supervisor::builder(name).child(child));
+            }
+            let tree: Supervisor = Supervisor::builder("t").child(child).start().unwrap();
+            assert_eq!(not_stopped(&error_of(tree.remove(name), ErrorKind::Timeout)), [case.name()]);
+            error_of(tree.add(idle(name)), ErrorKind::InvalidArgument);
+            gate.open();
+            eventually("the name is free", || tree.add(idle(name)).is_ok());
+            tree.shutdown(LIMIT).unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_shutdown_lists_who_did_not_stop_and_still_stops_the_others() {
+    case(|case| {
+        let (diary, gate) = (Diary::new(), Gate::new());
+        let inner = Supervisor::builder("inner").child(deaf(case, gate, Count::new()).stop_within(Duration::MAX));
+        let tree = Supervisor::builder("t").child(diary.child("a")).child(Child::supervisor(inner)).start().unwrap();
+        let error: Error = error_of(tree.shutdown(Duration::from_secs(3)), ErrorKind::Timeout);
+        assert_eq!(not_stopped(&error), [case.name()]);
+        assert!(error.to_string().contains(case.name()));
+        assert_eq!(diary.0.get().join(" "), "+a -a");
+        assert_eq!(tenter::stats_of(case.name()).unwrap().ignored_stops(), 1);
+        gate.open();
+    });
+}
+
+#[test]
+fn a_crash_after_the_tree_has_ended_is_still_reported() {
+    case(|case| {
+        let gate: Gate = Gate::new();
+        let late: Child = Child::thread(case.name(), move |_| {
+            gate.pass();
+            errs()
+        });
+        error_of(Supervisor::builder("t").child(late).start().unwrap().shutdown(Duration::ZERO), ErrorKind::Timeout);
+        gate.open();
+        eventually("it has ended", || case.running() == 0);
+        case.assert_logged_once("boom 0");
+    });
+}
+
+#[test]
+fn a_childs_captures_are_dropped_before_the_next_is_stopped() {
+    case(|_| {
+        let (sender, receiver) = mpsc::channel::<()>();
+        let consumer: Child = Child::thread("consumer", move |_| Ok(_ = receiver.iter().count()));
+        let producer: Child = Child::thread("producer", move |cx| Ok(_ = (&sender, cx.sleep(Duration::MAX))));
+        let inner = Supervisor::builder("inner").child(consumer).child(producer);
+        Supervisor::builder("t").child(Child::supervisor(inner)).start().unwrap().shutdown(LIMIT).unwrap();
+    });
+}
+
+#[test]
+fn a_child_cannot_wait_for_its_own_tree_but_can_stop_it() {
+    static TREE: OnceLock<Supervisor> = OnceLock::new();
+    case(|_| {
+        let kinds: List<ErrorKind> = List::new();
+        let child: Child = Child::thread("a", move |_| {
+            let tree: &Supervisor = TREE.wait();
+            for result in [tree.join(), tree.remove("a"), tree.shutdown(LIMIT)] {
+                kinds.push(result.unwrap_err().kind());
+            }
+            Ok(())
+        });
+        TREE.get_or_init(|| Supervisor::builder("t").child(child).start().unwrap()).join().unwrap();
+        assert_eq!(kinds.get(), [ErrorKind::SelfJoin; 3]);
+    });
+}
