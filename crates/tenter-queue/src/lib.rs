@@ -1,0 +1,69 @@
+//! A durable job queue and scheduler: SQLite on one machine, PostgreSQL on many.
+//!
+//! ```
+//! use std::time::Duration;
+//! use tenter_queue::{Job, Queue};
+//!
+//! #[derive(serde::Serialize, serde::Deserialize)]
+//! struct Welcome {
+//!     to: String,
+//! }
+//!
+//! impl Job for Welcome {
+//!     const NAME: &'static str = "mail.welcome";
+//! }
+//!
+//! let queue = Queue::open("memory:")?; // or "sqlite:jobs.db", or "postgres://app@db/shop"
+//! queue.push(&Welcome { to: "ada@example.com".into() })?;
+//!
+//! let workers = queue.workers().handle(|mail: Welcome, _| println!("welcome, {}", mail.to)).start()?;
+//! workers.wait_until_empty(Duration::from_secs(10))?;
+//! workers.stop(Duration::from_secs(10))?;
+//! # Ok::<(), tenter_queue::Error>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | push jobs | [`Queue`], [`Job`], [`NewJob`] |
+//! | run them | [`Queue::workers`], [`Handler`], [`Workers`] |
+//! | push on a schedule | [`Queue::scheduler`], [`Schedule`], [`Cron`] |
+//! | list, retry, cancel, pause | [`Queue::counts`], [`Queue::jobs`], [`Filter`] |
+//! | test code that pushes | [`testing`] |
+//!
+//! Delivery is **at least once**: a job is removed only after its handler has succeeded, so a handler must bear being
+//! run again.
+//!
+//! | Feature | Gives |
+//! |---|---|
+//! | `bundled` (default) | the SQLite store, with SQLite compiled in |
+//! | `sqlite` | the SQLite store, on the SQLite that the rest of the program links |
+//! | `postgres` | the PostgreSQL store |
+//! | `tokio` | async handlers |
+
+#![forbid(unsafe_code)]
+
+mod error;
+mod job;
+mod open;
+mod operate;
+#[cfg(feature = "postgres")]
+pub mod postgres;
+mod queue;
+mod records;
+mod schedule;
+#[cfg(feature = "sqlite")]
+pub mod sqlite;
+mod store;
+pub mod testing;
+mod work;
+
+pub use error::{Error, ErrorKind};
+pub use job::{Job, JobId, NewJob};
+pub use open::QueueBuilder;
+pub use queue::Queue;
+pub use records::{AttemptError, Count, Filter, JobDetails, JobInfo, Paused, ScheduleInfo, State};
+pub use schedule::{Cron, Schedule, Scheduler, SchedulerBuilder};
+pub use work::{Attempt, Counters, FailedAttempt, Fate, Handler, Workers, WorkersBuilder, give_up};
+
+/// The version of the stored format that this release reads and writes.
+pub const FORMAT_VERSION: u32 = 1;

@@ -1,0 +1,199 @@
+//! The handle of a queue, and pushing.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+use tenter::{Failure, Pool};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::job::{Job, JobId, NewJob};
+use crate::open::{Options, QueueBuilder};
+use crate::schedule::SchedulerBuilder;
+use crate::store::{Memory, Store};
+use crate::work::{Engine, WorkersBuilder};
+
+/// How many async pushes wait on the database at a time.
+const PUSHERS: usize = 4;
+
+/// A queue of named jobs, in memory, SQLite or PostgreSQL.
+///
+/// It pushes jobs and answers an operator's questions; [`workers`](Self::workers) runs them. Clones share the
+/// connections, which close with the last clone. Calls block unless their name ends in `_async`, and none needs or
+/// objects to an async runtime.
+///
+/// ```
+/// # #[derive(serde::Serialize, serde::Deserialize)] struct Resize { image: u64 }
+/// # impl tenter_queue::Job for Resize { const NAME: &'static str = "resize"; }
+/// let queue = tenter_queue::Queue::open("memory:")?;
+/// let id = queue.push(&Resize { image: 7 })?;
+/// assert_eq!(queue.cancel(id)?, 1);
+/// # Ok::<(), tenter_queue::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Queue(Arc<Shared>);
+
+struct Shared {
+    backend: Backend,
+    options: Options,
+    /// The workers started from this handle, which hear of its changes without asking the store.
+    engines: Mutex<Vec<Weak<Engine>>>,
+    pushers: OnceLock<Pool>,
+}
+
+pub(crate) enum Backend {
+    Memory(Arc<Memory>),
+    #[cfg(feature = "sqlite")]
+    Sqlite(Arc<crate::sqlite::File>),
+    #[cfg(feature = "postgres")]
+    Postgres(Arc<crate::postgres::Server>),
+}
+
+impl Queue {
+    /// Opens the queue at `url`, and creates or migrates its tables.
+    ///
+    /// | URL | Store |
+    /// |---|---|
+    /// | `memory:` | a new queue that ends with the process |
+    /// | `sqlite:PATH`, or only the path | SQLite; the file may be the application's own database |
+    /// | `postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=verify-full` | PostgreSQL |
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::InvalidArgument`] for a bad URL; [`ErrorKind::Format`] if a newer release has migrated the
+    /// database, which is left untouched; [`ErrorKind::NotFound`], [`ErrorKind::Busy`] or [`ErrorKind::Database`].
+    pub fn open(url: impl AsRef<str>) -> Result<Self> {
+        Self::builder(url).open()
+    }
+
+    /// The options for opening the queue at `url`.
+    pub fn builder(url: impl AsRef<str>) -> QueueBuilder {
+        QueueBuilder::new(url.as_ref())
+    }
+
+    pub(crate) fn new(backend: Backend, options: Options) -> Self {
+        Self(Arc::new(Shared { backend, options, engines: Mutex::default(), pushers: OnceLock::new() }))
+    }
+
+    /// The options for running this queue's jobs in this process.
+    pub fn workers(&self) -> WorkersBuilder {
+        WorkersBuilder::new(self.clone())
+    }
+
+    /// The options for pushing jobs on a schedule from this process.
+    pub fn scheduler(&self) -> SchedulerBuilder {
+        SchedulerBuilder::new(self.clone())
+    }
+
+    /// Stores a job. Once this has returned, the job runs at least once.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::TooLarge`], [`ErrorKind::InvalidArgument`] or [`ErrorKind::Busy`], and nothing was stored; or
+    /// [`ErrorKind::Database`], when a connection that broke during the commit leaves that unknown.
+    pub fn push<J: Job>(&self, job: &J) -> Result<JobId> {
+        self.push_with(NewJob::new(job)?).map(keyless)
+    }
+
+    /// Stores a job with options. `None` means that its [key](NewJob::unique) is taken, and nothing was stored.
+    ///
+    /// # Errors
+    ///
+    /// As [`push`](Self::push).
+    pub fn push_with(&self, job: NewJob) -> Result<Option<JobId>> {
+        Ok(self.push_all([job])?[0])
+    }
+
+    /// Stores all of the jobs or none, and answers for each as [`push_with`](Self::push_with) does.
+    ///
+    /// # Errors
+    ///
+    /// As [`push`](Self::push).
+    pub fn push_all(&self, jobs: impl IntoIterator<Item = NewJob>) -> Result<Vec<Option<JobId>>> {
+        let ids: Vec<Option<JobId>> = self.store().push(&self.checked(jobs)?)?;
+        self.wake();
+        Ok(ids)
+    }
+
+    /// As [`push`](Self::push), on any async runtime. See [`push_all_async`](Self::push_all_async).
+    pub fn push_async<J: Job>(&self, job: &J) -> impl Future<Output = Result<JobId>> + Send + use<J> {
+        let (queue, job): (Self, Result<NewJob>) = (self.clone(), NewJob::new(job));
+        async move { queue.push_with_async(job?).await.map(keyless) }
+    }
+
+    /// As [`push_with`](Self::push_with), on any async runtime. See [`push_all_async`](Self::push_all_async).
+    pub async fn push_with_async(&self, job: NewJob) -> Result<Option<JobId>> {
+        Ok(self.push_all_async(vec![job]).await?[0])
+    }
+
+    /// As [`push_all`](Self::push_all), on any async runtime.
+    ///
+    /// A thread of the queue's waits for the database. If the future is dropped after its first poll, the push still
+    /// happens, and its error is logged.
+    pub async fn push_all_async(&self, jobs: Vec<NewJob>) -> Result<Vec<Option<JobId>>> {
+        let (queue, jobs): (Self, Vec<NewJob>) = (self.clone(), self.checked(jobs)?);
+        let task = self.pushers()?.spawn(move || queue.push_all(jobs).map_err(Failure::from)).map_err(Error::spawn)?;
+        task.await.map_err(|error| match error.failures().first().and_then(Failure::downcast_ref::<Error>) {
+            Some(own) => own.clone(),
+            None => Error::caused(ErrorKind::Database, "the push did not finish", error),
+        })
+    }
+
+    fn pushers(&self) -> Result<&Pool> {
+        if let Some(pool) = self.0.pushers.get() {
+            return Ok(pool);
+        }
+        let pool: Pool = Pool::builder().name("tenter.queue.push").workers(PUSHERS).build().map_err(Error::spawn)?;
+        Ok(self.0.pushers.get_or_init(|| pool))
+    }
+
+    pub(crate) fn checked(&self, jobs: impl IntoIterator<Item = NewJob>) -> Result<Vec<NewJob>> {
+        jobs.into_iter().map(|job| job.check(self.0.options.max_payload).map(|()| job)).collect()
+    }
+
+    pub(crate) fn backend(&self) -> &Backend {
+        &self.0.backend
+    }
+
+    pub(crate) fn store(&self) -> &dyn Store {
+        match &self.0.backend {
+            Backend::Memory(store) => &**store,
+            #[cfg(feature = "sqlite")]
+            Backend::Sqlite(store) => &**store,
+            #[cfg(feature = "postgres")]
+            Backend::Postgres(store) => &**store,
+        }
+    }
+
+    pub(crate) fn attach(&self, engine: &Arc<Engine>) {
+        let mut engines = self.0.engines.lock();
+        engines.retain(|other| other.strong_count() > 0);
+        engines.push(Arc::downgrade(engine));
+    }
+
+    pub(crate) fn engines(&self) -> Vec<Arc<Engine>> {
+        self.0.engines.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Tells this process's workers that there may be new work.
+    pub(crate) fn wake(&self) {
+        self.engines().iter().for_each(|engine| engine.wake());
+    }
+}
+
+pub(crate) fn keyless(id: Option<JobId>) -> JobId {
+    id.expect("only a job with a key can be a duplicate")
+}
+
+/// Where the queue is, with no password.
+impl fmt::Display for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.store().fmt(f)
+    }
+}
+
+impl fmt::Debug for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Queue({self})")
+    }
+}

@@ -1,0 +1,209 @@
+//! The thread that pushes jobs when they are due.
+//!
+//! C1: a schedule's row advances in the transaction that pushes its job, and only from the revision that was read. So
+//!     any number of nodes push one job for each instant, and a push that fails leaves the schedule due.
+//! C2: a node stores its own rule once, when it starts, and from then on follows the stored one. So nodes that disagree
+//!     during a deploy do not take turns to reset the schedule.
+
+mod cron;
+mod rule;
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+pub use cron::Cron;
+use rule::Rule;
+use tenter::{Backoff, Context, Failure, Thread};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::job::{NewJob, check_name};
+use crate::queue::Queue;
+use crate::store::{ScheduleRow, millis, until};
+
+/// The longest sleep, which bounds how late a step of the database's clock is noticed.
+const TICK: Duration = Duration::from_secs(1);
+
+/// A job, and when to push it.
+///
+/// However long no scheduler was up, it runs once for all the instants that passed, and counts them as missed.
+///
+/// ```
+/// use std::time::Duration;
+/// use tenter_queue::{Cron, NewJob, Schedule};
+///
+/// let sweep = Schedule::every(Duration::from_secs(90), NewJob::raw("sweep", "null")?).skip_if_pending();
+/// let report = Schedule::cron(Cron::new("0 6 * * mon")?, NewJob::raw("report", r#""weekly""#)?).name("report.weekly");
+/// # Ok::<(), tenter_queue::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "a schedule does nothing until it is given to a scheduler"]
+pub struct Schedule {
+    name: String,
+    rule: Rule,
+    job: NewJob,
+    skip_if_pending: bool,
+}
+
+impl Schedule {
+    /// Pushes `job` each `period`, from one period after the schedule is first stored. A restart does not reset it.
+    pub fn every(period: Duration, job: NewJob) -> Self {
+        Self { name: job.name.to_string(), rule: Rule::Every(millis(period)), job, skip_if_pending: false }
+    }
+
+    /// Pushes `job` whenever `cron` is due.
+    pub fn cron(cron: Cron, job: NewJob) -> Self {
+        Self { name: job.name.to_string(), rule: Rule::Cron(cron), job, skip_if_pending: false }
+    }
+
+    /// The name that it is stored under. The default is its job's.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
+    }
+
+    /// Skips a run, and counts that, while the last is waiting or running. It gives the job a
+    /// [key](NewJob::unique), if it has none.
+    pub fn skip_if_pending(mut self) -> Self {
+        self.skip_if_pending = true;
+        self
+    }
+}
+
+/// The schedules of a [`Scheduler`], which has an example, from [`Queue::scheduler`].
+#[derive(Debug)]
+#[must_use = "a builder starts nothing until `start`"]
+pub struct SchedulerBuilder {
+    queue: Queue,
+    schedules: Vec<Schedule>,
+}
+
+impl SchedulerBuilder {
+    pub(crate) fn new(queue: Queue) -> Self {
+        Self { queue, schedules: Vec::new() }
+    }
+
+    /// Adds a schedule.
+    pub fn schedule(mut self, mut schedule: Schedule) -> Self {
+        if schedule.skip_if_pending {
+            schedule.job.key.get_or_insert_with(|| format!("tenter.schedule:{}", schedule.name));
+        }
+        self.schedules.push(schedule);
+        self
+    }
+
+    /// Stores the schedules, and starts the thread. One whose rule has changed starts afresh.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::InvalidArgument`] for a zero period, or a name that is not allowed or is used twice; otherwise as
+    /// [`Queue::push`], or [`ErrorKind::Spawn`].
+    pub fn start(self) -> Result<Scheduler> {
+        let mut names: HashSet<&str> = HashSet::new();
+        for Schedule { name, rule, job, .. } in &self.schedules {
+            check_name(name)?;
+            self.queue.checked([job.clone()])?;
+            if matches!(rule, Rule::Every(0)) {
+                return Err(Error::invalid(format!("schedule {name:?} has a period of zero")));
+            }
+            if !names.insert(name) {
+                return Err(Error::invalid(format!("two schedules are named {name:?}; give one another `name`")));
+            }
+        }
+        while self.store_rules()? {} // C2
+        let backoff: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
+        let thread = Thread::builder("tenter.scheduler").backoff(backoff).spawn(move |cx| self.run(cx));
+        thread.map(Scheduler).map_err(Error::spawn)
+    }
+
+    /// Says whether it had to write, in which case another node may have written first.
+    fn store_rules(&self) -> Result<bool> {
+        let (now, rows): (i64, Vec<ScheduleRow>) = self.queue.store().schedules()?;
+        let mut wrote: bool = false;
+        for schedule in &self.schedules {
+            let mut row: ScheduleRow = fresh(schedule, now);
+            if let Some(old) = rows.iter().find(|old| old.name == row.name) {
+                if (&old.rule, &old.job) == (&row.rule, &row.job) {
+                    continue;
+                }
+                let next_at: i64 = if old.rule == row.rule { old.next_at } else { row.next_at };
+                row = ScheduleRow { job: row.job, rule: row.rule, revision: old.revision + 1, next_at, ..old.clone() };
+            }
+            self.queue.store().advance(&row, None)?;
+            wrote = true;
+        }
+        Ok(wrote)
+    }
+
+    fn run(&self, cx: &Context) -> std::result::Result<(), Failure> {
+        while cx.wanted() {
+            let (now, rows): (i64, Vec<ScheduleRow>) = self.queue.store().schedules()?;
+            let read: Instant = Instant::now();
+            // Every schedule has its turn before one's error is raised.
+            let ticks: Vec<Result<i64>> = self.schedules.iter().map(|each| self.tick(each, &rows, now)).collect();
+            let next: i64 = ticks.into_iter().try_fold(i64::MAX, |next, tick| tick.map(|at| next.min(at)))?;
+            cx.sleep(until(next, now).min(TICK).saturating_sub(read.elapsed()));
+        }
+        Ok(())
+    }
+
+    /// Pushes the job if it is due, and says when it is due next.
+    fn tick(&self, schedule: &Schedule, rows: &[ScheduleRow], now: i64) -> Result<i64> {
+        let (row, job): (ScheduleRow, Option<&NewJob>) = match rows.iter().find(|row| row.name == schedule.name) {
+            None => (fresh(schedule, now), None),
+            Some(row) if row.next_at > now => return Ok(row.next_at),
+            Some(row) => (Rule::parse(&row.rule)?.advanced(row, now), Some(&schedule.job)), // C2
+        };
+        self.queue.store().advance(&row, job).map_err(|cause| {
+            Error::caused(cause.kind(), format!("schedule {:?} could not push its job", schedule.name), cause)
+        })?; // C1
+        self.queue.wake();
+        Ok(row.next_at)
+    }
+}
+
+fn fresh(schedule: &Schedule, now: i64) -> ScheduleRow {
+    ScheduleRow {
+        name: schedule.name.clone(),
+        job: schedule.job.name.to_string(),
+        rule: schedule.rule.to_string(),
+        revision: 0,
+        next_at: schedule.rule.after(now),
+        last_at: None,
+        missed: 0,
+        skipped: 0,
+    }
+}
+
+/// A supervised thread, named `tenter.scheduler`, that pushes jobs when they are due. It runs none of them.
+///
+/// Every node may run one with the same schedules. Dropping it leaves the thread running.
+///
+/// ```
+/// use std::time::Duration;
+/// use tenter_queue::{Cron, NewJob, Queue, Schedule};
+///
+/// let queue = Queue::open("memory:")?;
+/// let nightly = Schedule::cron(Cron::new("30 2 * * *")?.zone("America/New_York")?, NewJob::raw("backup", "null")?);
+/// let scheduler = queue.scheduler().schedule(nightly).start()?;
+/// assert_eq!(queue.schedules()?[0].rule, "30 2 * * * in America/New_York");
+/// scheduler.stop(Duration::from_secs(10))?;
+/// # Ok::<(), tenter_queue::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Scheduler(Thread);
+
+impl Scheduler {
+    /// Stops the thread, and waits for it for at most `limit`.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Timeout`] if it is still waiting for the database; [`ErrorKind::Database`] if its last tick failed.
+    pub fn stop(&self, limit: Duration) -> Result<()> {
+        self.0.stop();
+        self.0.join_timeout(limit).map_err(|cause| {
+            let timeout: bool = cause.kind() == tenter::ErrorKind::Timeout;
+            let kind: ErrorKind = if timeout { ErrorKind::Timeout } else { ErrorKind::Database };
+            Error::caused(kind, "the scheduler did not stop cleanly", cause)
+        })
+    }
+}

@@ -1,0 +1,89 @@
+//! What the two SQL stores say in the same words.
+
+use std::ops::Range;
+
+use super::{Phase, StoredError, time};
+use crate::FORMAT_VERSION;
+use crate::error::{Error, ErrorKind, Result};
+use crate::job::JobId;
+use crate::records::{AttemptError, Filter, JobDetails, JobInfo};
+
+/// The condition for a filter. Its one parameter is `$1`: the name, or NULL.
+pub(crate) fn selected(filter: &Filter) -> String {
+    let mut sql: String = if filter.name.is_some() { "name = $1" } else { "$1 IS NULL" }.to_owned();
+    if filter.first > i64::MIN {
+        sql += &format!(" AND id >= {}", filter.first);
+    }
+    if filter.last < i64::MAX {
+        sql += &format!(" AND id <= {}", filter.last);
+    }
+    // A name alone lists every state too, since the index begins with the state.
+    if filter.first != filter.last && filter.state.is_none() && filter.name.is_none() {
+        return sql;
+    }
+    let phases = Phase::ALL.into_iter().filter(|phase| filter.state.is_none_or(|state| state == phase.state()));
+    format!("{sql} AND state IN ({})", list(phases))
+}
+
+pub(crate) fn list(phases: impl IntoIterator<Item = Phase>) -> String {
+    phases.into_iter().map(|phase| (phase as u8).to_string()).collect::<Vec<String>>().join(", ")
+}
+
+pub(crate) fn order(filter: &Filter) -> &'static str {
+    if filter.newest_first { "id DESC" } else { "id" }
+}
+
+/// The tables' checks allow no other number.
+pub(crate) fn phase(state: i16) -> Phase {
+    Phase::ALL[state as usize]
+}
+
+/// A job as both databases give it.
+pub(crate) struct JobRow {
+    pub(crate) id: i64,
+    pub(crate) name: String,
+    pub(crate) state: i16,
+    pub(crate) priority: i32,
+    pub(crate) key: Option<String>,
+    pub(crate) attempts: i32,
+    pub(crate) created_at: i64,
+    pub(crate) run_at: i64,
+    pub(crate) payload: String,
+    pub(crate) errors: Option<String>,
+}
+
+impl JobRow {
+    pub(crate) fn into_details(self) -> Result<JobDetails> {
+        let errors: Vec<StoredError> =
+            serde_json::from_str(self.errors.as_deref().unwrap_or("[]")).map_err(|cause| {
+                Error::caused(ErrorKind::Format, format!("the stored errors of job {} cannot be read", self.id), cause)
+            })?;
+        let errors: Vec<AttemptError> = errors.into_iter().map(AttemptError::from).collect();
+        let info: JobInfo = JobInfo {
+            id: JobId(self.id),
+            name: self.name,
+            state: phase(self.state).state(),
+            priority: self.priority,
+            key: self.key,
+            attempts: self.attempts.unsigned_abs(),
+            created_at: time(self.created_at),
+            run_at: time(self.run_at),
+            last_error: errors.last().cloned(),
+        };
+        Ok(JobDetails { info, payload: self.payload, errors })
+    }
+}
+
+/// The indexes of the migrations that a database at version `found` still needs. Version 0 has no queue.
+pub(crate) fn migrations_due(place: &dyn std::fmt::Display, found: u32, allowed: bool) -> Result<Range<usize>> {
+    let (kind, what): (ErrorKind, String) = match found {
+        _ if found > FORMAT_VERSION => (
+            ErrorKind::Format,
+            format!("is in format {found}, and this program knows only up to {FORMAT_VERSION}; upgrade the program"),
+        ),
+        _ if allowed || found == FORMAT_VERSION => return Ok(found as usize..FORMAT_VERSION as usize),
+        0 => (ErrorKind::NotFound, "holds no queue; migrate it to create one".to_owned()),
+        _ => (ErrorKind::Format, format!("is in format {found}; migrate it to format {FORMAT_VERSION}")),
+    };
+    Err(Error::new(kind, format!("{place} {what}")))
+}

@@ -1,0 +1,104 @@
+//! For the tests of programs that use a queue: see what was pushed, and run it with no threads and no waiting.
+//!
+//! ```
+//! # #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)] struct Welcome { user: u64 }
+//! # impl tenter_queue::Job for Welcome { const NAME: &'static str = "welcome"; }
+//! use tenter_queue::{Queue, testing};
+//!
+//! let queue = Queue::open("memory:")?;
+//! queue.push(&Welcome { user: 7 })?; // the code under test
+//! assert_eq!(testing::pushed::<Welcome>(&queue)?, [Welcome { user: 7 }]);
+//!
+//! let workers = queue.workers().handle(|_: Welcome, attempt| match attempt.number() {
+//!     1 => tenter::bail!("no route"),
+//!     _ => Ok(()),
+//! });
+//! let inline = testing::Inline::new(workers)?;
+//! assert_eq!(inline.run()?.failures[0].failure.to_string(), "no route");
+//! testing::skip_delays(&queue)?;
+//! assert_eq!(inline.run()?.succeeded, 1);
+//! # Ok::<(), tenter_queue::Error>(())
+//! ```
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::job::Job;
+use crate::queue::Queue;
+use crate::records::{Filter, JobDetails, State};
+use crate::work::{Engine, FailedAttempt, WorkersBuilder};
+
+/// The jobs of one type that are waiting, now or after a delay, in the order they were pushed.
+///
+/// # Errors
+///
+/// [`ErrorKind::InvalidArgument`] if a payload is not a `J`, or the database's.
+pub fn pushed<J: Job>(queue: &Queue) -> Result<Vec<J>> {
+    let decode = |job: JobDetails| -> Result<J> {
+        serde_json::from_str(&job.payload).map_err(|cause| {
+            Error::caused(ErrorKind::InvalidArgument, format!("job {} cannot be decoded", job.info.id), cause)
+        })
+    };
+    let jobs: Vec<JobDetails> = queue.store().jobs(&Filter::all().name(J::NAME), i32::MAX as usize, true)?;
+    jobs.into_iter().filter(|job| matches!(job.info.state, State::Ready | State::Scheduled)).map(decode).collect()
+}
+
+/// Makes every delayed job and every retry ready now.
+///
+/// # Errors
+///
+/// The database's.
+pub fn skip_delays(queue: &Queue) -> Result<()> {
+    while queue.store().promote(Duration::MAX)? == Some(Duration::ZERO) {}
+    queue.wake();
+    Ok(())
+}
+
+/// A program's own handlers, run on the caller instead of on workers. The [module](self) has an example.
+///
+/// Attempts, backoff and `on_error` are as they are on workers. Time limits do not apply, and a job with no handler is
+/// left in the queue.
+pub struct Inline(Engine);
+
+impl Inline {
+    /// Takes the place of [`WorkersBuilder::start`].
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::InvalidArgument`] for the options that `start` would refuse.
+    pub fn new(workers: WorkersBuilder) -> Result<Self> {
+        workers.build().map(Self)
+    }
+
+    /// Runs each job that is due, and those that they push, in order, until none is.
+    ///
+    /// # Errors
+    ///
+    /// The database's. A job's failure is in the [`Ran`].
+    pub fn run(&self) -> Result<Ran> {
+        pollster::block_on(self.run_async())
+    }
+
+    /// As [`run`](Self::run), for async handlers that need the test's runtime.
+    pub async fn run_async(&self) -> Result<Ran> {
+        self.0.run_inline().await
+    }
+}
+
+impl fmt::Debug for Inline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Inline").finish_non_exhaustive()
+    }
+}
+
+/// What [`Inline::run`] did.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+#[must_use = "a failed job is in `failures`, and is not an error"]
+pub struct Ran {
+    /// How many jobs succeeded.
+    pub succeeded: u64,
+    /// Every attempt that failed, in order.
+    pub failures: Vec<FailedAttempt>,
+}

@@ -1,0 +1,252 @@
+//! Running jobs. `engine` says how the threads fit together.
+
+mod attempt;
+mod builder;
+mod claimer;
+mod engine;
+mod floor;
+mod handler;
+mod inline;
+mod lane;
+mod settler;
+#[cfg(feature = "tokio")]
+mod task;
+mod unserved;
+mod verdict;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use attempt::Attempt;
+use attempt::Ending;
+pub use builder::WorkersBuilder;
+pub(crate) use engine::Engine;
+use floor::{Floor, Running, Stage};
+pub use handler::Handler;
+use parking_lot::MutexGuard;
+use tenter::Thread;
+use verdict::Finished;
+pub use verdict::{FailedAttempt, Fate, give_up};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::queue::Backend;
+use crate::store::{Phase, Ticket};
+
+/// The name of the worker threads.
+const WORKER: &str = "tenter.queue";
+
+/// The threads that run a queue's jobs in this process, from [`WorkersBuilder::start`].
+///
+/// Clones are handles to the same workers. Dropping them leaves the workers running; if the process then exits, its
+/// jobs run again when their leases expire. Every wait here blocks, so async code calls it through `spawn_blocking`.
+///
+/// ```
+/// # #[derive(serde::Serialize, serde::Deserialize)] struct Ping;
+/// # impl tenter_queue::Job for Ping { const NAME: &'static str = "ping"; }
+/// use std::time::Duration;
+///
+/// let queue = tenter_queue::Queue::open("memory:")?;
+/// let workers = queue.workers().handle(|Ping, _| ()).start()?;
+/// queue.push(&Ping)?;
+/// workers.drain(Duration::from_secs(30))?;
+/// assert_eq!(workers.counters()["ping"].succeeded, 1);
+/// # Ok::<(), tenter_queue::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Workers {
+    engine: Arc<Engine>,
+    threads: Arc<[Thread]>,
+}
+
+/// What one set of [`Workers`], which has an example, has done with jobs of one name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// How many handlers are running now.
+    pub running: u64,
+    /// Jobs that succeeded.
+    pub succeeded: u64,
+    /// Failed attempts that another will follow.
+    pub retried: u64,
+    /// Jobs that failed for good.
+    pub failed: u64,
+    /// Jobs that were cancelled after they were claimed.
+    pub cancelled: u64,
+    /// Claims that were undone, because the workers were busy or stopping.
+    pub handed_back: u64,
+    /// Attempts that were settled too late to count.
+    pub leases_lost: u64,
+    /// Jobs in memory that had no handler.
+    pub dropped: u64,
+}
+
+impl Counters {
+    fn count(&mut self, fate: Fate) {
+        *match fate {
+            Fate::Done => &mut self.succeeded,
+            Fate::Retry(_) => &mut self.retried,
+            Fate::Failed => &mut self.failed,
+            Fate::Cancelled => &mut self.cancelled,
+            Fate::HandedBack => &mut self.handed_back,
+            Fate::LeaseLost => &mut self.leases_lost,
+        } += 1;
+    }
+}
+
+impl Workers {
+    fn new(engine: Arc<Engine>, threads: Vec<Thread>) -> Self {
+        Self { engine, threads: threads.into() }
+    }
+
+    /// The counters of each name that has a handler here, or had jobs dropped.
+    pub fn counters(&self) -> BTreeMap<String, Counters> {
+        let mut all: BTreeMap<String, Counters> = BTreeMap::new();
+        let own: Vec<Counters> = self.engine.floor.lock().lanes.iter().map(|lane| lane.counters).collect();
+        all.extend(self.engine.names().into_iter().map(str::to_owned).zip(own));
+        for (name, dropped) in &self.engine.unserved.lock().dropped {
+            all.entry(name.clone()).or_default().dropped = *dropped;
+        }
+        all
+    }
+
+    /// The names that have ready jobs in the database and no handler in this process, as of at most five seconds ago.
+    pub fn unserved(&self) -> Vec<String> {
+        self.engine.unserved.lock().waiting.iter().cloned().collect()
+    }
+
+    /// Waits until no job that these workers could run is waiting or running, in any process, and `on_error` has heard
+    /// every failure. A delayed job or a retry is waiting. One that is paused, has failed or has no handler is not.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Timeout`]; the database's; [`ErrorKind::InvalidArgument`] from one of these workers' own threads.
+    pub fn wait_until_empty(&self, limit: Duration) -> Result<()> {
+        self.refuse_own_threads()?;
+        if self.wait_for(&[Phase::Ready, Phase::Scheduled, Phase::Suspect], limit)? {
+            return Ok(());
+        }
+        Err(Error::new(
+            ErrorKind::Timeout,
+            format!("the queue at {} still has jobs after {limit:?}", self.engine.queue),
+        ))
+    }
+
+    fn wait_for(&self, phases: &[Phase], limit: Duration) -> Result<bool> {
+        let (engine, start): (&Engine, Instant) = (&self.engine, Instant::now());
+        let left = || -> Duration { limit.saturating_sub(start.elapsed()) };
+        let mut pause: Duration = Duration::from_millis(1);
+        while self.wait_while(left(), |floor| !floor.is_idle()) {
+            if matches!(engine.queue.backend(), Backend::Memory(_)) && engine.is_working() {
+                engine.survey()?;
+            }
+            // A job is in hand from before its claim is answered until after it is settled, so none falls between.
+            if !engine.queue.store().pending(&engine.names(), phases)? {
+                return Ok(self.wait_while(left(), |floor| !floor.is_idle()));
+            }
+            if left().is_zero() {
+                break;
+            }
+            std::thread::sleep(pause.min(left()));
+            pause = (pause * 2).min(Duration::from_millis(50));
+        }
+        Ok(false)
+    }
+
+    /// Says whether `busy` became false in time.
+    fn wait_while(&self, limit: Duration, busy: impl Fn(&Floor) -> bool) -> bool {
+        let mut floor: MutexGuard<'_, Floor> = self.engine.floor.lock();
+        self.engine.bells.progress.wait_while_for(&mut floor, |floor| busy(floor), limit);
+        !busy(&floor)
+    }
+
+    /// Goes on working until no job is due, for at most half of `limit`, and then [stops](Self::stop) in what is left.
+    /// Jobs that remain stay in the queue.
+    ///
+    /// # Errors
+    ///
+    /// As [`stop`](Self::stop), or the database's. The workers are stopped all the same.
+    pub fn drain(&self, limit: Duration) -> Result<()> {
+        self.refuse_own_threads()?;
+        let start: Instant = Instant::now();
+        let emptied: Result<bool> = self.wait_for(&[Phase::Ready, Phase::Suspect], limit / 2);
+        self.stop(limit.saturating_sub(start.elapsed())).and(emptied.map(drop))
+    }
+
+    /// Stops the workers within `limit`. No job is lost, and one that is handed back has not used up an attempt.
+    ///
+    /// Jobs that have not started are handed back at once. Running jobs have half of `limit` to finish, and then their
+    /// contexts end. At nine tenths, any that are still running are handed back regardless.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Timeout`], naming the jobs that were still running, or if the database did not answer in time;
+    /// [`ErrorKind::InvalidArgument`] from one of these workers' own threads.
+    pub fn stop(&self, limit: Duration) -> Result<()> {
+        self.refuse_own_threads()?;
+        let (engine, start): (&Engine, Instant) = (&self.engine, Instant::now());
+        let until = |part: Duration| -> Duration { part.saturating_sub(start.elapsed()) };
+        let busy = |floor: &Floor| -> bool { floor.stage < Stage::Closed && (floor.claiming || !floor.is_idle()) };
+        self.enter(Stage::Stopping);
+        if !self.wait_while(until(limit / 2), busy) {
+            let attempts: Vec<(Attempt, Ending)> = engine.floor.lock().attempts(Ending::Shutdown);
+            engine.end(attempts);
+            self.wait_while(until(limit - limit / 10), busy);
+        }
+        let abandoned: Vec<String> = self.abandon();
+        let settled: bool = self.wait_while(until(limit), busy);
+        self.close();
+        let late = |what: String| Err(Error::new(ErrorKind::Timeout, format!("after {limit:?} of stopping, {what}")));
+        if !abandoned.is_empty() {
+            let (count, first): (usize, String) = (abandoned.len(), abandoned[..abandoned.len().min(10)].join(", "));
+            return late(format!("{count} of the jobs had not returned, and will run again: {first}"));
+        }
+        if !settled {
+            return late(format!("some jobs were not settled at {}, or `on_error` had not returned", engine.queue));
+        }
+        // A crash that ended a thread has been logged, and what it left undone is told above.
+        let running =
+            |thread: &&Thread| thread.join_timeout(until(limit)).is_err_and(|e| e.kind() == tenter::ErrorKind::Timeout);
+        self.threads.iter().find(running).map_or(Ok(()), |thread| late(format!("{} had not ended", thread.name())))
+    }
+
+    fn enter(&self, stage: Stage) {
+        let mut floor: MutexGuard<'_, Floor> = self.engine.floor.lock();
+        floor.stage = floor.stage.max(stage);
+        floor.hand_back(|_| true);
+        self.engine.bells.ring_all();
+    }
+
+    /// Hands back the jobs that are still running, and names them.
+    fn abandon(&self) -> Vec<String> {
+        let mut floor: MutexGuard<'_, Floor> = self.engine.floor.lock();
+        let tickets: Vec<Ticket> = floor.running.keys().copied().collect();
+        let jobs: Vec<Running> = tickets.into_iter().filter_map(|ticket| floor.vacate(ticket)).collect();
+        jobs.iter().for_each(|job| floor.hand_in(Finished::handed_back(job.held)));
+        drop(floor);
+        self.engine.bells.settler.notify_one();
+        jobs.iter().for_each(|job| job.attempt.abort());
+        let names: Vec<&str> = self.engine.names();
+        jobs.iter().map(|job| format!("{} {}", names[job.held.lane], job.held.ticket.id)).collect()
+    }
+
+    /// A worker is not told to stop: it ends by itself, after restarting as often as it takes to tell every failure.
+    fn close(&self) {
+        self.enter(Stage::Closing);
+        self.threads.iter().filter(|thread| thread.name() != WORKER).for_each(Thread::stop);
+    }
+
+    fn refuse_own_threads(&self) -> Result<()> {
+        if self.engine.floor.lock().threads.contains(&std::thread::current().id()) {
+            return Err(Error::invalid("a handler cannot wait for its own workers, which would wait for it"));
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Workers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Workers").field("queue", &self.engine.queue).field("counters", &self.counters()).finish()
+    }
+}
