@@ -142,3 +142,22 @@ fn the_command_in_the_prompt_shows_the_locals_of_the_job_in_gdb() {
     game.answer("s");
     assert_has(&game.rest(), &["ready"]);
 }
+
+#[test]
+fn a_terminal_in_raw_mode_can_answer() {
+    let mut shell: Command = Command::new("sh");
+    shell.args(["-c", "stty raw && exec \"$0\" /no/such/file"]).arg(&*ASSETS);
+    let mut terminal: PtySession = rexpect::session::spawn_command(shell, Some(60_000)).unwrap();
+    terminal.exp_string(PROMPT).unwrap();
+    terminal.send("s\r").unwrap();
+    terminal.flush().unwrap();
+    assert_has(&terminal.exp_eof().unwrap(), &["ready"]);
+}
+
+#[test]
+fn a_program_in_the_background_is_not_stopped_by_a_question() {
+    let mut shell: Command = Command::new("bash");
+    shell.args(["-c", "set -m; \"$0\" /no/such/file & wait"]).arg(&*ASSETS);
+    let shown: String = rexpect::session::spawn_command(shell, Some(60_000)).unwrap().exp_eof().unwrap();
+    assert_has(&shown, &["in the background", "1 job failed"]);
+}

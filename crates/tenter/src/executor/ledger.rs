@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::mem;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::failure::{Failure, Losses, catch};
 use crate::report::Owner;
+use crate::unpoisoned;
 
 const UNREAD: &str = "neither its task nor its executor was waited for";
 
@@ -24,7 +25,8 @@ pub(super) struct Loss {
 struct Overflow {
     owner: Arc<Owner>,
     collected: AtomicBool,
-    unread: AtomicU64,
+    /// Those that their tasks did not collect either, for the log.
+    unread: Mutex<Losses>,
 }
 
 #[derive(Debug)]
@@ -60,7 +62,7 @@ impl Drop for Loss {
         match (self.failure.take(), self.overflow.get()) {
             (failure, _) if self.collected.load(Relaxed) => self.owner.discard(failure),
             (failure, Some(overflow)) => {
-                overflow.unread.fetch_add(1, Relaxed);
+                failure.iter().for_each(|failure| unpoisoned(overflow.unread.lock()).add(failure));
                 self.owner.discard(failure);
             }
             (Some(failure), None) => self.owner.log(failure, UNREAD),
@@ -75,9 +77,14 @@ impl Drop for Loss {
 
 impl Drop for Overflow {
     fn drop(&mut self) {
-        let unread: u64 = self.unread.load(Relaxed);
-        if unread > 0 && !self.collected.load(Relaxed) {
-            self.owner.log_unkept(unread, UNREAD);
+        let Losses { failures, failed, .. } = mem::take(unpoisoned(self.unread.get_mut()));
+        if self.collected.load(Relaxed) {
+            return failures.into_iter().for_each(|failure| self.owner.discard(failure));
+        }
+        let unkept: u64 = failed - failures.len() as u64;
+        failures.into_iter().for_each(|failure| self.owner.log(failure, UNREAD));
+        if unkept > 0 {
+            self.owner.log_unkept(unkept, UNREAD);
         }
     }
 }
@@ -109,7 +116,7 @@ impl Ledger {
         }
         let overflow: &Arc<Overflow> = overflow.get_or_insert_with(|| {
             let owner: Arc<Owner> = Arc::clone(&loss.owner);
-            Arc::new(Overflow { owner, collected: AtomicBool::new(false), unread: AtomicU64::new(0) })
+            Arc::new(Overflow { owner, collected: AtomicBool::new(false), unread: Mutex::default() })
         });
         loss.overflow.get_or_init(|| Arc::clone(overflow));
     }

@@ -164,37 +164,40 @@ impl Shared {
     }
 
     pub(super) fn run(&self, Claim { key, mut job, cx, periodic }: Claim, seat: Option<Seat<'_>>) {
+        let site: Site<'_> = self.site(job.call.name());
+        // A task is ended outside its label, because that wakes futures, which may go on to use the executor at once.
         if periodic {
             let started: Moment = Moment::now();
-            return current::enter_labelled(seat, self, key, || {
+            current::enter_labelled(seat, self, key, || {
                 job.parent.in_scope(&self.owner, || {
-                    if let Err(Lost::Failed(failure)) = self.site("a periodic task").run(|| (job.call)(&cx)) {
+                    if let Err(Lost::Failed(failure)) = site.run(|| (job.call)(&cx)) {
                         self.deliver_unwatched(failure);
                     }
                 });
-                self.repeat(key, job, started);
             });
+            return self.repeat(key, job, started, seat);
         }
-        current::enter_labelled(seat, self, key, || {
+        let result: Result<Value, Arc<Loss>> = current::enter_labelled(seat, self, key, || {
             let result: Result<Value, Arc<Loss>> = job.parent.in_scope(&self.owner, || {
-                self.site("an executor's task").run_once(|| (job.call)(&cx)).or_else(|lost| match lost {
+                site.run_once(|| (job.call)(&cx)).or_else(|lost| match lost {
                     Lost::Failed(failure) => Err(self.fail(key, failure)),
                     Lost::Skipped => Ok(Box::new(Skipped)),
                 })
             });
             self.owner.discard(job);
-            let unread: Option<Result<Value, Arc<Loss>>> = self.change(|state| {
-                if !state.is_watched(key) {
-                    return Some(result);
-                }
-                state.end(key, false, Some(result));
-                None
-            });
-            if unread.is_some() {
-                self.owner.discard(unread); // E3
-                self.change(|state| state.end(key, false, None));
-            }
+            result
         });
+        let unread: Option<Result<Value, Arc<Loss>>> = self.change(|state| {
+            if !state.is_watched(key) {
+                return Some(result);
+            }
+            state.end(key, false, Some(result));
+            None
+        });
+        if unread.is_some() {
+            current::enter_labelled(seat, self, key, || self.owner.discard(unread)); // E3
+            self.change(|state| state.end(key, false, None));
+        }
     }
 
     fn site(&self, name: &'static str) -> Site<'_> {

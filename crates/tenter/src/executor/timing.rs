@@ -7,7 +7,7 @@ use super::crew;
 use super::shared::Shared;
 use super::state::{Doomed, Job, Key, Stage, State, Topic, unlist};
 use crate::failure::{Error, catch};
-use crate::pool::Tenant;
+use crate::pool::{Seat, Tenant, current};
 use crate::timer::Moment;
 use crate::timer::alarm::{self, Alarm};
 
@@ -57,7 +57,7 @@ impl Shared {
     }
 
     /// Arms a periodic task again after the run that began at `started`, or ends it if it was cancelled meanwhile.
-    pub(super) fn repeat(&self, key: Key, job: Job, started: Moment) {
+    pub(super) fn repeat(&self, key: Key, job: Job, started: Moment, seat: Option<Seat<'_>>) {
         let ended: Option<Job> = self.change(|state| {
             let watched: bool = state.is_watched(key);
             let Some(beat) = state.beats.get_mut(&key) else { return Some(job) };
@@ -71,7 +71,7 @@ impl Shared {
             None
         });
         if ended.is_some() {
-            self.owner.discard(ended);
+            current::enter_labelled(seat, self, key, || self.owner.discard(ended));
             self.change(|state| state.end(key, true, None));
         }
     }

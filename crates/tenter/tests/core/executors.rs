@@ -100,10 +100,11 @@ fn a_wait_gets_the_first_hundred_failures_and_the_exact_count() {
         assert_eq!((error.failures().len(), error.failure_count()), (100, 150));
         case.assert_reported(150, 0);
         fail_150();
+        fail_150();
         pool.destroy().unwrap();
         drop(ex);
-        case.assert_reported(300, 101);
-        case.assert_logged_once("50 more");
+        case.assert_reported(450, 201);
+        case.assert_logged_once("100 more");
     });
 }
 
@@ -271,5 +272,40 @@ fn a_task_and_its_executor_can_be_awaited_and_all_waiters_get_the_failure() {
             let Poll::Ready(result) = polled else { panic!("still pending") };
             only_failure(result);
         }
+    });
+}
+
+#[test]
+fn an_unread_failure_is_logged_in_full_after_a_hundred_that_were_read() {
+    case(|case| {
+        let pool: Pool = case.pool(1);
+        let ex: Executor = Executor::on(&pool);
+        for _ in 0..100 {
+            only_failure(ex.spawn(|_| errs()).unwrap().wait());
+        }
+        drop(ex.spawn::<_, ()>(|_| tenter::bail!("the unread one")).unwrap());
+        pool.destroy().unwrap();
+        drop(ex);
+        case.assert_logged_once("the unread one");
+        case.assert_reported(101, 1);
+    });
+}
+
+#[test]
+fn a_waker_is_no_part_of_the_task_that_woke_it() {
+    struct Inline(Executor, List<Option<ErrorKind>>);
+    impl Wake for Inline {
+        fn wake(self: Arc<Self>) {
+            self.1.push(self.0.wait_timeout(Duration::ZERO).err().map(|error| error.kind()));
+        }
+    }
+    case(|case| {
+        let (ex, gate, seen) = (Executor::on(&case.pool(1)), Gate::new(), List::new());
+        let task = pin!(ex.spawn(move |_| Ok(()).map(|()| gate.pass())).unwrap());
+        let waker: Waker = Arc::new(Inline(ex, seen)).into();
+        assert!(task.poll(&mut std::task::Context::from_waker(&waker)).is_pending());
+        gate.open();
+        eventually("the wake", || !seen.get().is_empty());
+        assert_eq!(seen.get(), [None]);
     });
 }

@@ -2,7 +2,7 @@
 
 use std::backtrace::Backtrace;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Read, Write};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard};
@@ -20,7 +20,10 @@ static TURN: Mutex<()> = Mutex::new(());
 static GIVEN_UP: AtomicBool = AtomicBool::new(false);
 
 /// An answer is cut to this many bytes.
-const LONGEST_ANSWER: u64 = 4096;
+const LONGEST_ANSWER: usize = 4096;
+/// These arrive as bytes only in raw mode.
+const CTRL_C: u8 = 3;
+const CTRL_D: u8 = 4;
 
 pub(super) fn prepare() {
     if is_attended() {
@@ -30,12 +33,20 @@ pub(super) fn prepare() {
 
 /// Both streams, because a service that was started from a shell has a terminal that nobody reads.
 fn is_attended() -> bool {
-    io::stdin().is_terminal() && io::stderr().is_terminal()
+    io::stdin().is_terminal() && io::stderr().is_terminal() && !is_in_background()
+}
+
+/// Reading the terminal from the background would stop the whole process. Only Linux tells, through `/proc`.
+fn is_in_background() -> bool {
+    std::fs::read_to_string("/proc/self/stat").is_ok_and(|stat| {
+        let fields: Vec<&str> = stat.rsplit(')').next().unwrap_or_default().split_whitespace().collect();
+        matches!(fields[..], [_, _, group, _, _, foreground, ..] if foreground != "-1" && foreground != group)
+    })
 }
 
 pub(super) fn is_available() -> bool {
     if !is_attended() {
-        give_up("standard input or standard error is not a terminal");
+        give_up("standard input or standard error is not a terminal, or the program is in the background");
     }
     !GIVEN_UP.load(Relaxed)
 }
@@ -94,23 +105,19 @@ impl Question<'_> {
     }
 
     fn converse(&self) -> io::Result<Recovery> {
-        let (input, mut output): (File, File) = terminal()?;
+        let (mut input, mut output): (File, File) = terminal()?;
         self.describe(&mut output)?;
         let choices: &str = if self.can_retry { "[r]etry, [s]kip or [f]ail? " } else { "[s]kip or [f]ail? " };
-        // No read-ahead: the next line may be for the next job, or for the program.
-        let mut input: BufReader<File> = BufReader::with_capacity(1, input);
         loop {
             output.write_all(choices.as_bytes())?;
-            let mut line: Vec<u8> = Vec::new();
-            if input.by_ref().take(LONGEST_ANSWER).read_until(b'\n', &mut line)? == 0 {
-                writeln!(output)?;
-                return Err(io::Error::other("the input has ended"));
-            }
+            let line: Vec<u8> = read_line(&mut input).or_else(|error| writeln!(output).and(Err(error)))?;
             match line.trim_ascii().to_ascii_lowercase().as_slice() {
                 b"r" | b"retry" if self.can_retry => return Ok(Recovery::Retry),
                 b"r" | b"retry" => writeln!(output, "This job has used up its closure, and cannot run again.")?,
                 b"s" | b"skip" => return Ok(Recovery::Skip),
                 b"f" | b"fail" => return Ok(Recovery::Fail),
+                // Windows ends a line with both characters.
+                b"" => {}
                 _ => writeln!(output, "Type one of the words, or its first letter.")?,
             }
         }
@@ -134,6 +141,25 @@ impl Question<'_> {
             lines.extend(attach_commands());
         }
         output.write_all(lines.iter().map(|line| one_line(line) + "\n").collect::<String>().as_bytes())
+    }
+}
+
+/// It reads no further than the line, since the next may be for another job or for the program. In raw mode, which a game
+/// may have set, Enter is a carriage return.
+fn read_line(input: &mut File) -> io::Result<Vec<u8>> {
+    let mut line: Vec<u8> = Vec::new();
+    loop {
+        let mut byte: [u8; 1] = [0];
+        match input.read_exact(&mut byte).map(|()| byte[0]) {
+            Ok(b'\n' | b'\r') => return Ok(line),
+            Ok(CTRL_C | CTRL_D) => return Err(io::Error::other("the input has ended")),
+            Ok(byte) if line.len() < LONGEST_ANSWER => line.push(byte),
+            Ok(_) => {}
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                return Err(io::Error::other("the input has ended"));
+            }
+            Err(error) => return Err(error),
+        }
     }
 }
 

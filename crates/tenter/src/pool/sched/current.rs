@@ -50,9 +50,14 @@ fn frames() -> impl Iterator<Item = Frame> {
     std::iter::successors(Some(top()), |frame| unsafe { frame.outer.as_ref().copied() })
 }
 
-/// `node` must outlive the call.
+/// `node` must outlive the call. Without a `seat` or a `job`, the one in the outer frame is kept.
 #[inline]
-fn with_frame<R>(seat: Option<Seat<'_>>, job: Option<&Running<'_>>, node: *const Node, run: impl FnOnce() -> R) -> R {
+fn with_frame<R>(
+    seat: Option<Seat<'_>>,
+    job: Option<Option<&Running<'_>>>,
+    node: *const Node,
+    run: impl FnOnce() -> R,
+) -> R {
     struct Restore(Frame);
     impl Drop for Restore {
         #[inline]
@@ -65,7 +70,7 @@ fn with_frame<R>(seat: Option<Seat<'_>>, job: Option<&Running<'_>>, node: *const
     if let Some(Seat { registry, index }) = seat {
         frame = Frame { registry, seat: index, halves: registry.board.halves(index), ..frame };
     }
-    if seat.is_some() || job.is_some() {
+    if let Some(job) = job {
         frame.job = erase(job);
     }
     FRAME.with(|current| current.set(frame));
@@ -75,7 +80,7 @@ fn with_frame<R>(seat: Option<Seat<'_>>, job: Option<&Running<'_>>, node: *const
 /// Runs work that belongs to `node`, in `seat`.
 #[inline]
 pub(crate) fn enter<R>(seat: Seat<'_>, node: &Node, run: impl FnOnce() -> R) -> R {
-    with_frame(Some(seat), None, node, run)
+    with_frame(Some(seat), Some(None), node, run)
 }
 
 #[inline(always)]
@@ -91,7 +96,7 @@ pub(crate) fn as_job<R>(job: Option<&Running<'_>>, run: impl FnOnce() -> R) -> R
 
 #[inline(never)]
 fn in_job_frame<R>(job: Option<&Running<'_>>, run: impl FnOnce() -> R) -> R {
-    with_seat(|seat| with_frame(seat, job, node(), run))
+    with_seat(|seat| with_frame(seat, Some(job), node(), run))
 }
 
 /// Calls `visit` with what [`as_job`] was told of the innermost job.
@@ -111,7 +116,7 @@ pub(crate) fn enter_unseated<R>(node: &Node, run: impl FnOnce() -> R) -> R {
 pub(crate) fn nest<R>(registry: &Registry, seat: Option<Seat<'_>>, run: impl FnOnce() -> R) -> R {
     // SAFETY: the count is never raised, and the node does not outlive this call.
     let node: Node = unsafe { Node::below_current(registry, 0) };
-    with_frame(seat, None, &raw const node, run)
+    with_frame(seat, seat.map(|_| None), &raw const node, run)
 }
 
 #[inline]
@@ -174,7 +179,7 @@ pub(crate) fn enter_labelled<R>(
     key: u32,
     run: impl FnOnce() -> R,
 ) -> R {
-    Node::labelled(seat.map(|seat| seat.registry), (label, key), |node| with_frame(seat, None, node, run))
+    Node::labelled(seat.map(|seat| seat.registry), (label, key), |node| with_frame(seat, Some(None), node, run))
 }
 
 /// Calls `visit` with the label of the running work, if it has one.
