@@ -11,6 +11,7 @@ mod row;
 mod table;
 mod timer;
 mod timing;
+mod tree;
 
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
@@ -43,7 +44,7 @@ struct Args {
 }
 
 fn rows() -> Vec<Row> {
-    [pool::rows(), timer::rows()].into_iter().flatten().collect()
+    [pool::rows(), timer::rows(), tree::rows()].into_iter().flatten().collect()
 }
 
 fn main() -> Result<()> {

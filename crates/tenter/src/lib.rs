@@ -86,4 +86,9 @@ mod manual {
     struct Debugging;
     #[doc = include_str!("../../../docs/executors.md")]
     struct Executors;
+    #[doc = include_str!("../../../docs/supervision.md")]
+    struct Supervision;
+    #[cfg(feature = "tokio")]
+    #[doc = include_str!("../../../docs/async.md")]
+    struct Async;
 }
