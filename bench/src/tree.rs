@@ -2,6 +2,7 @@
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -45,6 +46,12 @@ pub fn rows() -> Vec<Row> {
                 .versus(SMALL, 1.0 / 1.5),
         );
     }
+    let of_threads: Row = rows.pop().expect("the threads' row is the last");
+    rows.push(
+        of_threads
+            .contender("10,000 bare threads", || per_bare_thread(10_000))
+            .contender("1,000 bare threads", || per_bare_thread(1_000)),
+    );
     rows
 }
 
@@ -135,4 +142,24 @@ fn per_child(children: usize, child: fn(String) -> Child) -> Result<f64> {
         Ok(all.fold(Supervisor::builder("bench"), SupervisorBuilder::child).start()?.shutdown(Duration::MAX)?)
     };
     Ok(nanos(&mut (), start_and_stop, |(), ()| all_done(children))? / children as f64 / 1e3)
+}
+
+/// The same starts and stops with no supervisor, to show the system's share.
+fn per_bare_thread(threads: usize) -> Result<f64> {
+    let start_and_stop = |(): &mut ()| -> Result<()> {
+        let (ready, is_ready) = mpsc::channel::<()>();
+        let mut running: Vec<(mpsc::Sender<()>, std::thread::JoinHandle<bool>)> = Vec::new();
+        for _ in 0..threads {
+            let ((stop, stopped), ready) = (mpsc::channel::<()>(), ready.clone());
+            let body = move || -> bool { ready.send(()).is_ok() && stopped.recv().is_ok() };
+            running.push((stop, std::thread::Builder::new().stack_size(64 * 1024).spawn(body)?));
+            is_ready.recv()?;
+        }
+        for (stop, thread) in running.into_iter().rev() {
+            stop.send(())?;
+            DONE.fetch_add(usize::from(matches!(thread.join(), Ok(true))), Relaxed);
+        }
+        Ok(())
+    };
+    Ok(nanos(&mut (), start_and_stop, |(), ()| all_done(threads))? / threads as f64 / 1e3)
 }

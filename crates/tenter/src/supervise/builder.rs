@@ -10,7 +10,7 @@ use super::restart::Policy;
 use super::stall::Promise;
 use super::{Backoff, Context, Restart, Thread};
 use crate::failure::{Error, ErrorKind, Failure, install_hook};
-use crate::report::{Guarded, Owner};
+use crate::report::Owner;
 
 /// The options of a supervised thread, from [`Thread::builder`].
 ///
@@ -119,8 +119,7 @@ impl ThreadBuilder {
         if let Some(bytes) = self.stack_size {
             os = os.stack_size(bytes);
         }
-        let cx: Context = Context::with(self.wanted.map(|wanted| Guarded::new(wanted, &owner)), promise, None);
-        Thread::start(os, Life::begin(owner, cx), self.policy, Box::new(body))
+        Thread::start(os, Life::begin(owner, self.wanted, promise), self.policy, Box::new(body))
     }
 
     /// Starts a thread whose body can run only once, so it is never restarted. Its crash is reported all the same.

@@ -13,6 +13,8 @@ pin_project_lite::pin_project! {
     {
         #[pin]
         future: Option<F>,
+        // The crash of a run that never had a future.
+        early: Option<Box<Caught>>,
         // Reports a panic in the future's `Drop`.
         on_drop_panic: R,
     }
@@ -29,7 +31,14 @@ pin_project_lite::pin_project! {
 
 impl<F, R: Fn(Box<Caught>)> Catching<F, R> {
     pub(super) fn new(future: F, on_drop_panic: R) -> Self {
-        Self { future: Some(future), on_drop_panic }
+        Self::of(Ok(future), on_drop_panic)
+    }
+
+    pub(super) fn of(made: Result<F, Box<Caught>>, on_drop_panic: R) -> Self {
+        match made {
+            Ok(future) => Self { future: Some(future), early: None, on_drop_panic },
+            Err(caught) => Self { future: None, early: Some(caught), on_drop_panic },
+        }
     }
 
     fn clear(self: Pin<&mut Self>) {
@@ -44,7 +53,8 @@ impl<F: Future<Output: Outcome>, R: Fn(Box<Caught>)> Future for Catching<F, R> {
     type Output = Option<Box<Caught>>;
 
     fn poll(mut self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<Self::Output> {
-        let future: Pin<&mut F> = self.as_mut().project().future.as_pin_mut().expect("not polled after its end");
+        let this = self.as_mut().project();
+        let Some(future) = this.future.as_pin_mut() else { return Poll::Ready(this.early.take()) };
         let crash: Option<Box<Caught>> = match catch(|| Ok(future.poll(task).map(into_result)?)) {
             Ok(Poll::Pending) => return Poll::Pending,
             Ok(Poll::Ready(())) => None,

@@ -33,27 +33,40 @@ pub(crate) type Predicate = Box<dyn Fn() -> bool + Send + Sync>;
 /// # Ok::<(), tenter::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Context(Arc<Signal>);
+pub struct Context(Arc<Signal<dyn Send + Sync>>);
 
-struct Signal {
-    stopped: Latch,
+/// What a context's clones share. `rest` lets a thread or task keep its own state in the same allocation.
+pub(super) struct Signal<T: ?Sized> {
+    pub(super) stopped: Latch,
     predicate: Option<Box<Guarded<Predicate>>>,
     promise: Option<Arc<Promise>>,
     link: Option<Box<Link>>,
+    pub(super) rest: T,
+}
+
+impl<T: Send + Sync + 'static> Signal<T> {
+    pub(super) fn new(predicate: Option<Guarded<Predicate>>, promise: Option<Arc<Promise>>, rest: T) -> Self {
+        Self { stopped: Latch::default(), predicate: predicate.map(Box::new), promise, link: None, rest }
+    }
+
+    pub(super) fn context(self: &Arc<Self>) -> Context {
+        Context(Arc::<Self>::clone(self))
+    }
+}
+
+impl<T: ?Sized> Signal<T> {
+    pub(super) fn arm(&self) -> Option<Armed<'_>> {
+        self.promise.as_ref().map(Promise::arm)
+    }
 }
 
 impl Context {
     pub(crate) fn new(predicate: Option<Guarded<Predicate>>) -> Self {
-        Self::with(predicate, None, None)
+        Self(Arc::new(Signal::new(predicate, None, ())))
     }
 
-    pub(super) fn with(
-        predicate: Option<Guarded<Predicate>>,
-        promise: Option<Arc<Promise>>,
-        link: Option<Link>,
-    ) -> Self {
-        let (predicate, link) = (predicate.map(Box::new), link.map(Box::new));
-        Self(Arc::new(Signal { stopped: Latch::default(), predicate, promise, link }))
+    pub(super) fn of_child(promise: Option<Arc<Promise>>, link: Link) -> Self {
+        Self(Arc::new(Signal { link: Some(Box::new(link)), ..Signal::new(None, promise, ()) }))
     }
 
     /// Whether the work should go on. Once false, it stays false.
@@ -123,7 +136,7 @@ impl Context {
     }
 
     pub(super) fn arm(&self) -> Option<Armed<'_>> {
-        self.0.promise.as_ref().map(Promise::arm)
+        self.0.arm()
     }
 
     pub(super) fn link(&self) -> Option<&Link> {

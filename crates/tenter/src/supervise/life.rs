@@ -4,14 +4,16 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use super::Context;
+use super::context::{Predicate, Signal};
 use super::latch::Latch;
+use super::stall::Promise;
 use crate::failure::{Error, ErrorKind, Failure, Losses};
 use crate::report::{Guarded, Owner};
 
-pub(super) struct Life {
+pub(super) type Life = Signal<Record>;
+
+pub(super) struct Record {
     pub(super) owner: Arc<Owner>,
-    pub(super) cx: Context,
     pub(super) restarts: AtomicU64,
     /// Set once the body is dropped and its reports are done.
     pub(super) ended: Latch,
@@ -20,9 +22,12 @@ pub(super) struct Life {
 
 impl Life {
     /// Counts as running until [`end`](Self::end).
-    pub(super) fn begin(owner: Arc<Owner>, cx: Context) -> Self {
+    pub(super) fn begin(owner: Arc<Owner>, predicate: Option<Predicate>, promise: Option<Arc<Promise>>) -> Arc<Self> {
         owner.line().started();
-        Self { owner, cx, restarts: AtomicU64::new(0), ended: Latch::default(), error: OnceLock::new() }
+        let predicate: Option<Guarded<Predicate>> = predicate.map(|wanted| Guarded::new(wanted, &owner));
+        let record: Record =
+            Record { owner, restarts: AtomicU64::new(0), ended: Latch::default(), error: OnceLock::new() };
+        Arc::new(Self::new(predicate, promise, record))
     }
 
     /// The error that `join` gives when this crash was the end.
@@ -31,7 +36,7 @@ impl Life {
     }
 
     pub(super) fn end<B>(&self, body: B, error: Option<Error>) {
-        self.cx.stop();
+        self.stopped.set();
         self.owner.discard(body);
         self.owner.line().ended();
         if let Some(error) = error {
@@ -47,5 +52,13 @@ impl Life {
 
     pub(super) fn restarts(&self) -> u64 {
         self.restarts.load(Relaxed)
+    }
+}
+
+impl std::ops::Deref for Life {
+    type Target = Record;
+
+    fn deref(&self) -> &Record {
+        &self.rest
     }
 }

@@ -1,5 +1,6 @@
 //! The restart decision, which threads, tasks and the children of a tree share, and the loop around it.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -59,9 +60,14 @@ impl Policy {
     }
 
     /// Decides what follows a run of a thread or task that is in no tree, and reports it.
-    pub(super) fn after_run(&mut self, life: &Life, crash: Option<Box<Caught>>, ran: impl Fn() -> Duration) -> Next {
+    pub(super) fn after_run(
+        &mut self,
+        life: &Arc<Life>,
+        crash: Option<Box<Caught>>,
+        ran: impl Fn() -> Duration,
+    ) -> Next {
         let end = |crash: Box<Caught>| -> Failure { report_end(&life.owner, *crash, life.restarts()) };
-        match catch_panic(|| self.is_due(crash.is_some()) && life.cx.wanted()) {
+        match catch_panic(|| self.is_due(crash.is_some()) && life.context().wanted()) {
             Ok(true) => {
                 let wait: Duration = self.next_wait(ran());
                 report_restart(&life.owner, crash, life.restarts.fetch_add(1, Relaxed) + 1, wait);
@@ -78,17 +84,18 @@ impl Policy {
     /// Runs `body` on this thread until the policy or a stop ends it. Returns the crash that ended it, if one did.
     pub(super) fn run(
         &mut self,
-        life: &Life,
+        life: &Arc<Life>,
         body: &mut dyn FnMut(&Context) -> Result<(), Failure>,
     ) -> Option<Failure> {
+        let cx: Context = life.context();
         loop {
             let started: Instant = Instant::now();
-            let crash: Option<Box<Caught>> = run_once(body, &life.cx);
+            let crash: Option<Box<Caught>> = run_once(body, &cx);
             let wait: Duration = match self.after_run(life, crash, || started.elapsed()) {
                 Next::RunAfter(wait) => wait,
                 Next::End(crash) => return crash,
             };
-            match catch_panic(|| life.cx.sleep(wait)) {
+            match catch_panic(|| cx.sleep(wait)) {
                 Ok(true) => {}
                 Ok(false) => return None,
                 Err(of_predicate) => return Some(report_end(&life.owner, *of_predicate, life.restarts())),

@@ -106,18 +106,17 @@ pub(super) fn current_runtime(name: &str) -> Result<Handle, Error> {
     })
 }
 
-/// Makes one future and runs it to its end.
-pub(super) async fn run_once<F, Fut>(owner: &Owner, body: &mut F, cx: &Context) -> Option<Box<Caught>>
+/// Makes the future of one run, which gives that run's crash.
+pub(super) fn run_once<'a, F, Fut>(
+    owner: &'a Owner,
+    body: &mut F,
+    cx: Context,
+) -> impl Future<Output = Option<Box<Caught>>> + use<'a, F, Fut>
 where
     F: FnMut(Context) -> Fut,
     Fut: Future<Output = Result<(), Failure>>,
 {
-    let _armed: Option<Armed<'_>> = cx.arm();
-    let run = match catch_panic(|| body(cx.clone())) {
-        Ok(future) => Catching::new(future, |caught| owner.aside("a Drop", caught)),
-        Err(caught) => return Some(caught),
-    };
-    run.await
+    Catching::of(catch_panic(|| body(cx)), |caught| owner.aside("a Drop", caught))
 }
 
 /// The options of a supervised task, from [`AsyncTask::builder`].
@@ -133,20 +132,21 @@ where
 #[must_use = "a builder starts nothing until `spawn`"]
 pub struct AsyncTaskBuilder {
     name: Cow<'static, str>,
-    policy: Policy,
+    /// Boxed, and only once it is needed, since every task carries it.
+    policy: Option<Box<Policy>>,
     progress_every: Option<Duration>,
 }
 
 impl AsyncTaskBuilder {
     /// When the body runs again. The default is [`Restart::OnCrash`].
     pub fn restart(mut self, restart: Restart) -> Self {
-        self.policy.restart = restart;
+        self.policy.get_or_insert_default().restart = restart;
         self
     }
 
     /// How long to wait before it does. The runtime needs its timer for that; without one, the task ends in a crash.
     pub fn backoff(mut self, backoff: Backoff) -> Self {
-        self.policy.backoff = backoff;
+        self.policy.get_or_insert_default().backoff = backoff;
         self
     }
 
@@ -170,28 +170,28 @@ impl AsyncTaskBuilder {
         let runtime: Handle = current_runtime(&self.name)?;
         install_hook();
         let owner: Arc<Owner> = Owner::of_task(&self.name);
-        let cx: Context = Context::with(None, Promise::new(&owner, self.progress_every)?, None);
-        let life: Arc<Life> = Arc::new(Life::begin(owner, cx));
-        let mut running: Running<F> = Running { life: Arc::clone(&life), body: Some(body) };
-        let mut policy: Policy = self.policy;
-        let id: tokio::task::Id = runtime
-            .spawn(async move {
-                let Running { life, body } = &mut running;
-                let crash: Option<Failure> = loop {
-                    let started: Instant = Instant::now();
-                    let crash: Option<Box<Caught>> =
-                        run_once(&life.owner, body.as_mut().expect("taken only at the end"), &life.cx).await;
-                    match policy.after_run(life, crash, || started.elapsed()) {
-                        Next::End(crash) => break crash,
-                        Next::RunAfter(wait) => match Box::pin(back_off(life, wait)).await {
-                            None if life.cx.wanted() => {}
-                            crash => break crash.map(|crash| report_end(&life.owner, *crash, life.restarts())),
-                        },
-                    }
+        let promise: Option<Arc<Promise>> = Promise::new(&owner, self.progress_every)?;
+        let life: Arc<Life> = Life::begin(owner, None, promise);
+        let mut running: Running<F> = Running { life: Arc::clone(&life), body: Some(body), policy: self.policy };
+        let task = async move {
+            let crash: Option<Failure> = loop {
+                let started: Instant = Instant::now();
+                let armed: Option<Armed<'_>> = running.life.arm();
+                let body: &mut F = running.body.as_mut().expect("taken only at the end");
+                let crash: Option<Box<Caught>> = run_once(&running.life.owner, body, running.life.context()).await;
+                drop(armed);
+                let wait: Duration = match running.after_run(crash, started) {
+                    Next::End(crash) => break crash,
+                    Next::RunAfter(wait) => wait,
                 };
-                life.end(body.take(), crash.map(|crash| life.ended_in(crash)));
-            })
-            .id();
+                match Box::pin(back_off(&running.life, wait)).await {
+                    None if !running.life.stopped.is_set() => {}
+                    crash => break crash.map(|crash| report_end(&running.life.owner, *crash, running.life.restarts())),
+                }
+            };
+            running.life.end(running.body.take(), crash.map(|crash| running.life.ended_in(crash)));
+        };
+        let id: tokio::task::Id = runtime.spawn(task).id();
         Ok(AsyncTask { life, id })
     }
 
@@ -211,10 +211,10 @@ impl AsyncTaskBuilder {
 }
 
 /// Gives the panic of a runtime that has no timer. It always yields, so a crash loop with no wait starves nobody.
-async fn back_off(life: &Life, wait: Duration) -> Option<Box<Caught>> {
+async fn back_off(life: &Arc<Life>, wait: Duration) -> Option<Box<Caught>> {
     let sleep = async {
         tokio::task::yield_now().await;
-        life.cx.sleep_async(wait).await;
+        life.context().sleep_async(wait).await;
     };
     Catching::new(sleep, |caught| life.owner.aside("a Drop", caught)).await
 }
@@ -223,6 +223,18 @@ async fn back_off(life: &Life, wait: Duration) -> Option<Box<Caught>> {
 struct Running<F> {
     life: Arc<Life>,
     body: Option<F>,
+    policy: Option<Box<Policy>>,
+}
+
+impl<F> Running<F> {
+    fn after_run(&mut self, crash: Option<Box<Caught>>, started: Instant) -> Next {
+        let mut policy: Policy = self.policy.as_deref().copied().unwrap_or_default();
+        let next: Next = policy.after_run(&self.life, crash, || started.elapsed());
+        if let Next::RunAfter(_) = next {
+            **self.policy.get_or_insert_default() = policy;
+        }
+        next
+    }
 }
 
 impl<F> Drop for Running<F> {
@@ -257,13 +269,13 @@ pub struct AsyncTask {
 impl AsyncTask {
     /// The options for a task that is counted and logged under `name`.
     pub fn builder(name: impl Into<Cow<'static, str>>) -> AsyncTaskBuilder {
-        AsyncTaskBuilder { name: name.into(), policy: Policy::default(), progress_every: None }
+        AsyncTaskBuilder { name: name.into(), policy: None, progress_every: None }
     }
 
     /// Asks the task to stop, and returns at once. Its [`Context`] is no longer wanted, and it is not restarted. Its
     /// future is not dropped: it ends by itself.
     pub fn stop(&self) {
-        self.life.cx.stop();
+        self.life.stopped.set();
     }
 
     /// Waits until the task has ended. Every caller gets the same answer, and giving up the wait changes nothing.

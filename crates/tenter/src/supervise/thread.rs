@@ -35,7 +35,7 @@ type Body = Box<dyn FnMut(&Context) -> Result<(), Failure> + Send>;
 pub struct Thread(Arc<Shared>);
 
 struct Shared {
-    life: Life,
+    life: Arc<Life>,
     id: OnceLock<ThreadId>,
     os: Mutex<Option<JoinHandle<()>>>,
 }
@@ -48,7 +48,7 @@ impl Thread {
 
     pub(super) fn start(
         os: std::thread::Builder,
-        life: Life,
+        life: Arc<Life>,
         mut policy: Policy,
         mut body: Body,
     ) -> Result<Self, Error> {
@@ -72,7 +72,7 @@ impl Thread {
 
     /// Asks the thread to stop, and returns at once. Its [`Context`] is no longer wanted, and it is not restarted.
     pub fn stop(&self) {
-        self.0.life.cx.stop();
+        self.0.life.stopped.set();
     }
 
     /// Waits until the thread has ended and the OS thread has exited. Every caller gets the same answer.

@@ -123,7 +123,9 @@ impl Flight {
     async fn fly_as_task(mut self) {
         self.sign_in();
         let Some(Body::Task(body, _)) = &mut self.body else { unreachable!("only a task's body gets a task") };
-        let crash: Option<Box<Caught>> = crate::supervise::task::run_once(&self.owner, body, &self.cx).await;
+        let armed: Option<crate::supervise::stall::Armed<'_>> = self.cx.arm();
+        let crash: Option<Box<Caught>> = crate::supervise::task::run_once(&self.owner, body, self.cx.clone()).await;
+        drop(armed);
         self.land(ErrorKind::Job, crash);
     }
 

@@ -259,7 +259,7 @@ impl State {
         }
         let is_unannounced: bool = slot.announce_restart();
         slot.runs += 1;
-        let cx: Context = Context::with(None, slot.promise.clone(), Some(Link::new(branch, id, slot.runs)));
+        let cx: Context = Context::of_child(slot.promise.clone(), Link::new(branch, id, slot.runs));
         slot.run = Some(Run { cx: cx.clone(), began: now, phase: Phase::Starting, deadline: None, vital, abort: None });
         let (owner, body): (Arc<Owner>, Body) = (Arc::clone(&slot.owner), slot.body.take().expect("T1"));
         match (slot.ready_within, slot.runs) {
