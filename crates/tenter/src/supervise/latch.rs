@@ -3,7 +3,7 @@
 //! A waiter marks the latch as watched under the lock, by the same atomic operation that is its last look. So `set`
 //! either is seen by that look, or sees the mark and takes the lock. A latch that nobody waits for costs one operation.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::ops::Deref;
 use std::pin::Pin;
 use std::sync::atomic::AtomicU8;
@@ -28,7 +28,7 @@ pub(crate) struct Latch {
 #[derive(Default)]
 struct Waiters {
     threads: usize,
-    futures: BTreeMap<u64, Waker>,
+    futures: HashMap<u64, Waker>,
     futures_ever: u64,
 }
 

@@ -30,7 +30,8 @@ use crate::supervise::latch::Wait;
 ///     Ok(())
 /// }))?;
 /// children.remove("feed.weather")?;
-/// # app.shutdown(Duration::from_secs(10))
+/// app.shutdown(Duration::from_secs(10))?;
+/// # Ok::<(), tenter::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Children(pub(super) Arc<Branch>);

@@ -145,7 +145,7 @@ impl State {
 
     /// Stops the children from `first` on, and starts them again at `due`.
     fn restart_group(&mut self, first: Id, due: Duration) {
-        for id in self.slots.range(first..).map(|(id, _)| *id).collect::<Vec<Id>>() {
+        for id in self.ids_from(first) {
             self.to_stop.insert(id);
             let slot: &Slot = &self.slots[&id];
             if !slot.leaving {

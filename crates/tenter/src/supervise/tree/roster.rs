@@ -127,7 +127,7 @@ impl State {
     /// The supervisor will not run again, so neither will its children.
     pub(super) fn close(&mut self) {
         self.mode = Mode::Closed;
-        self.slots.keys().rev().copied().collect::<Vec<Id>>().into_iter().for_each(|id| self.dismiss(id));
+        self.ids_from(0).into_iter().rev().for_each(|id| self.dismiss(id));
     }
 
     pub(super) fn list_running(&self, running: &Missed) -> bool {

@@ -1,6 +1,6 @@
 //! One supervisor's state, and what it does next. Time is an argument, and nothing here blocks or runs user code.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -41,7 +41,7 @@ pub(super) struct State {
     pub(super) restarts: u64,
 
     pub(super) slots: BTreeMap<Id, Slot>,
-    pub(super) ids: BTreeMap<Box<str>, Id>,
+    pub(super) ids: HashMap<Box<str>, Id>,
     pub(super) next_id: Id,
     /// Supervisors that are gone, but whose children are not (T1).
     pub(super) husks: Vec<Slot>,
@@ -114,7 +114,7 @@ impl State {
             epitaph: Vec::new(),
             restarts: 0,
             slots: BTreeMap::new(),
-            ids: BTreeMap::new(),
+            ids: HashMap::new(),
             next_id: 0,
             husks: Vec::new(),
             to_start: BTreeSet::new(),
@@ -134,6 +134,11 @@ impl State {
         self.slot(id).run.as_mut().expect("the child is running")
     }
 
+    /// The children from `first` on, in order.
+    pub(super) fn ids_from(&self, first: Id) -> Vec<Id> {
+        self.slots.range(first..).map(|(id, _)| *id).collect()
+    }
+
     pub(super) fn is_active(&self) -> bool {
         matches!(self.mode, Mode::Starting | Mode::Running)
     }
@@ -144,7 +149,7 @@ impl State {
 
     pub(super) fn begin(&mut self) {
         self.mode = Mode::Starting;
-        self.to_start = self.slots.iter().filter(|(_, slot)| !slot.leaving).map(|(id, _)| *id).collect();
+        self.to_start.extend(self.slots.iter().filter(|(_, slot)| !slot.leaving).map(|(id, _)| *id));
     }
 
     /// Starts nothing more, and stops the children in reverse order.
@@ -157,8 +162,8 @@ impl State {
             self.wind_down(None, &[]);
         }
         (self.to_start, self.free, self.deferred) = Default::default();
-        self.to_stop = self.slots.keys().copied().collect();
-        for id in self.to_stop.clone() {
+        for id in self.ids_from(0) {
+            self.to_stop.insert(id);
             self.set_backoff(id, None);
         }
     }
@@ -169,7 +174,7 @@ impl State {
         self.witnesses.extend_from_slice(witnesses);
         self.last_run = true;
         self.shutdown = self.shutdown.into_iter().chain(shutdown).min_by_key(|shutdown| shutdown.end);
-        for id in self.slots.keys().copied().collect::<Vec<Id>>() {
+        for id in self.ids_from(0) {
             if let Some(Phase::Stopping { since }) = self.slot(id).phase() {
                 self.set_stop_deadline(id, since);
             }
@@ -219,7 +224,7 @@ impl State {
         match &mut self.shutdown {
             Some(shutdown) if self.mode == Mode::Stopping && shutdown.hurry <= now => {
                 shutdown.hurry = Duration::MAX;
-                self.to_stop.clone().into_iter().rev().for_each(|id| self.ask_to_stop(id, now));
+                self.ids_from(0).into_iter().rev().for_each(|id| self.ask_to_stop(id, now));
                 Duration::MAX
             }
             Some(shutdown) if self.mode == Mode::Stopping => shutdown.hurry,
