@@ -1,0 +1,148 @@
+//! What only a database can suffer: processes that die, leases that pass to others, writes that are refused.
+
+use std::process::{Child, Stdio};
+use std::time::Duration;
+
+use tenter_queue::{Attempt, Fate, Filter, JobInfo, Queue, Schedule, State};
+
+use crate::scheduling::{pushed, start, stored};
+use crate::support::*;
+
+on_every_database!(
+    a_worker_that_lost_its_lease_changes_nothing_and_reports_it,
+    a_job_that_finishes_while_it_is_rescued_stays_done,
+    a_job_that_kills_its_process_fails_at_its_limit_and_its_neighbours_do_not,
+    a_job_with_one_attempt_survives_being_claimed_beside_a_killer,
+    ten_processes_start_on_an_empty_database,
+    two_weeks_offline_give_one_run_with_the_misses_counted,
+    a_failed_push_crashes_the_scheduler_and_the_run_comes_after,
+);
+
+fn a_worker_that_lost_its_lease_changes_nothing_and_reports_it(place: &Place) {
+    let (queue, gate, (tell, heard)) = (place.open(), Gate::default(), hearing());
+    queue.push_all((0..3).map(number)).unwrap();
+    let held: Gate = gate.clone();
+    let handler = move |Number(n), attempt: &Attempt| {
+        held.pass();
+        assert!(n != 1 && (n == 0 || !attempt.context().sleep(LIMIT)));
+    };
+    let workers = workers(&queue).threads(3).handle(handler).on_error(move |failed| tell(failed.fate)).start().unwrap();
+    eventually(|| workers.counters()["number"].running == 3);
+    place.sql("UPDATE tenter_jobs SET token = 1, lease_until = lease_until + 3600000");
+    let before: Vec<JobInfo> = queue.jobs(Filter::all(), 10).unwrap();
+    gate.open();
+    assert_eq!([heard.next(), heard.next(), heard.next()], [Fate::LeaseLost; 3]);
+    workers.stop(LIMIT).unwrap();
+    assert_eq!((queue.jobs(Filter::all(), 10).unwrap(), workers.counters()["number"].leases_lost), (before, 3));
+}
+
+fn a_job_that_finishes_while_it_is_rescued_stays_done(place: &Place) {
+    let queue: Queue = place.open();
+    let start = || {
+        let workers = workers(&place.open()).threads(8).lease(200 * MS).max_attempts(1000).on_error(|_| ());
+        workers.handle(|Number(n), _| std::thread::sleep(MS * (n % 20) as u32)).start().unwrap()
+    };
+    let both = [start(), start()];
+    let total = |count: fn(&tenter_queue::Counters) -> u64| -> u64 {
+        both.iter().map(|w| count(&w.counters()["number"])).sum()
+    };
+    let mut jobs: u64 = 0;
+    eventually(|| {
+        jobs += queue.push_all((0..20).map(number)).unwrap().len() as u64;
+        let lock: &str = if place.is_sqlite() { "" } else { "FOR UPDATE SKIP LOCKED" };
+        place.sql(&format!(
+            "UPDATE tenter_jobs SET lease_until = 0 WHERE id IN (SELECT id FROM tenter_jobs WHERE state = 2 {lock})"
+        ));
+        total(|counters| counters.leases_lost) >= 20
+    });
+    both.iter().for_each(finish);
+    assert_eq!((total(|counters| counters.succeeded), queue.counts(9).unwrap()), (jobs, vec![]));
+}
+
+/// Gives how many processes the job killed.
+fn run_a_killer(place: &Place, max_attempts: u32) -> u32 {
+    let queue: Queue = place.open();
+    if is_child() {
+        let handler = |Number(n), _: &Attempt| match n {
+            100 => std::process::exit(42),
+            98 | 99 => std::thread::sleep(100 * MS),
+            _ => {}
+        };
+        finish(
+            &workers(&queue).threads(4).lease(1000 * MS).max_attempts(max_attempts).handle(handler).start().unwrap(),
+        );
+        std::process::exit(0);
+    }
+    queue.push_all((0..200).map(number)).unwrap();
+    let codes = std::iter::repeat_with(|| place.child(&[]).output().unwrap().status.code());
+    let deaths: usize = codes.take(10).take_while(|code| *code == Some(42)).count();
+    let [killer]: [JobInfo; 1] = queue.jobs(Filter::all(), 1000).unwrap().try_into().unwrap();
+    assert_eq!((killer.id.get(), killer.state), (101, State::Failed));
+    assert_eq!(killer.last_error.unwrap().class, "tenter_queue::LeaseExpired");
+    deaths as u32
+}
+
+fn a_job_that_kills_its_process_fails_at_its_limit_and_its_neighbours_do_not(place: &Place) {
+    assert_eq!(run_a_killer(place, 3), 3);
+}
+
+fn a_job_with_one_attempt_survives_being_claimed_beside_a_killer(place: &Place) {
+    assert_eq!(run_a_killer(place, 1), 2);
+}
+
+fn ten_processes_start_on_an_empty_database(place: &Place) {
+    if is_child() {
+        std::io::read_to_string(std::io::stdin()).unwrap();
+        place.open().push(&Number(0)).unwrap();
+        return;
+    }
+    let spawn = |_| place.child(&[]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut children: Vec<Child> = (0..10).map(spawn).collect();
+    children.iter_mut().for_each(|child| drop(child.stdin.take()));
+    for output in children.into_iter().map(|child| child.wait_with_output().unwrap()) {
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+    }
+    // A migration that ran twice would have failed, on tables that exist.
+    assert_eq!(pushed(&place.open()), 10);
+}
+
+fn two_weeks_offline_give_one_run_with_the_misses_counted(place: &Place) {
+    let queue: Queue = place.open();
+    let daily = || start(&queue, Schedule::every(Duration::from_secs(86_400), number(0)));
+    daily().stop(LIMIT).unwrap();
+    let due = stored(&queue).next_at;
+    place.sql("UPDATE tenter_schedules SET next_at = next_at - 14 * 86400000");
+    let scheduler = daily();
+    eventually(|| pushed(&queue) > 0);
+    scheduler.stop(LIMIT).unwrap();
+    assert_eq!((pushed(&queue), stored(&queue).missed, stored(&queue).next_at), (1, 13, due));
+}
+
+fn a_failed_push_crashes_the_scheduler_and_the_run_comes_after(place: &Place) {
+    let (queue, (tell, heard)) = (place.open(), hearing());
+    let both = || {
+        let hourly = |job| Schedule::every(60 * LIMIT, job);
+        queue.scheduler().schedule(hourly(number(0))).schedule(hourly(text(""))).start().unwrap()
+    };
+    both().stop(LIMIT).unwrap();
+    let (refuse, allow): (&str, &str) = match place.is_sqlite() {
+        true => (
+            "CREATE TRIGGER refuse BEFORE INSERT ON tenter_jobs WHEN NEW.name = 'number' BEGIN SELECT RAISE(ABORT, 'no'); END",
+            "DROP TRIGGER refuse",
+        ),
+        false => (
+            "ALTER TABLE tenter_jobs ADD CONSTRAINT refuse CHECK (name <> 'number')",
+            "ALTER TABLE tenter_jobs DROP CONSTRAINT refuse",
+        ),
+    };
+    place.sql(&format!("{refuse}; UPDATE tenter_schedules SET next_at = next_at - 3600000"));
+    let _subscription = tenter::subscribe(move |event| tell((event.source().to_owned(), event.outcome().to_owned())));
+    let scheduler = both();
+    while heard.next() != ("tenter.scheduler".into(), "restarted".into()) {}
+    eventually(|| pushed(&queue) == 1);
+    assert_eq!(stored(&queue).last_at, None);
+    place.sql(allow);
+    eventually(|| pushed(&queue) == 2);
+    scheduler.stop(LIMIT).unwrap();
+    assert_eq!((pushed(&queue), stored(&queue).missed), (2, 0));
+}

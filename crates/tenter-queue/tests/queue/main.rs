@@ -1,0 +1,23 @@
+//! The queue through its public API. A test listed in `on_every_store!` is part of the conformance suite.
+//!
+//! The tests of PostgreSQL are ignored unless asked for:
+//! `.ci/postgres cargo test -p tenter-queue --all-features -- --include-ignored`.
+
+#[macro_use]
+mod support;
+
+#[cfg(feature = "tokio")]
+mod asynchronous;
+mod failing;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod faults;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod format;
+mod operating;
+#[cfg(feature = "postgres")]
+mod postgres_only;
+mod pushing;
+mod running;
+mod scheduling;
+#[cfg(feature = "sqlite")]
+mod sqlite_only;

@@ -1,0 +1,215 @@
+use std::net::TcpListener;
+use std::time::{Duration, Instant};
+
+use tenter::Transactions;
+use tenter_queue::postgres::PUSH;
+use tenter_queue::postgres::tokio_postgres::{AsyncMessage, NoTls, connect};
+use tenter_queue::{Attempt, ErrorKind, Filter, Queue, Schedule, State, testing};
+
+use crate::scheduling::{pushed, start, stored};
+use crate::support::*;
+
+const LISTENERS: &str = "FROM pg_stat_activity WHERE datname = current_database() AND query = 'LISTEN tenter_jobs'";
+
+fn runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
+}
+
+#[test]
+#[ignore = "needs .ci/postgres"]
+fn a_job_pushed_in_a_transaction_exists_only_if_it_commits() {
+    let place: Place = Place::postgres();
+    let queue: Queue = place.open();
+    let database = queue.postgres().unwrap();
+    database.transaction(|tx| Ok(tx.push(&Number(1))?)).unwrap();
+    database.transaction(|tx| Ok((tx.push(&Number(2))?, tx.execute("no such statement", &[])?))).unwrap_err();
+    let hidden = database.transaction(|tx| Ok((tx.push(&Number(3))?, tx.query("SELECT 1 / 0", &[]).is_err())));
+    assert!(hidden.is_err(), "a commit that rolled back is not a success");
+    database.begin().unwrap().push(&Number(4)).unwrap();
+
+    runtime().block_on(async {
+        let (mut client, connection) = connect(&place.url, NoTls).await.unwrap();
+        tokio::spawn(connection);
+        for (n, commit) in [(5, true), (6, false)] {
+            let tx = client.transaction().await.unwrap();
+            database.push_in(&tx, vec![number(n)]).await.unwrap();
+            tx.execute(PUSH, &[&"number", &(n * 10).to_string()]).await.unwrap();
+            if commit { tx.commit().await } else { tx.rollback().await }.unwrap();
+        }
+        assert!(client.execute(PUSH, &[&"number", &"{"]).await.is_err());
+    });
+    assert_eq!(testing::pushed::<Number>(&queue).unwrap(), [1, 5, 50].map(Number));
+}
+
+#[test]
+#[ignore = "needs .ci/postgres"]
+fn sql_can_push_with_options() {
+    let place: Place = Place::postgres();
+    let queue: Queue = place.open();
+    let push: &str = "SELECT tenter_push('number', '1', priority => 5, delay => '1 hour', unique_key => 'k');";
+    assert_eq!(postgres_sql(&place.url, &push.repeat(2)), ["1", "NULL"]);
+    let job = queue.jobs(Filter::all(), 10).unwrap().remove(0);
+    assert_eq!((job.state, job.priority, job.run_at), (State::Scheduled, 5, job.created_at + 60 * LIMIT));
+}
+
+#[test]
+#[ignore = "needs .ci/postgres"]
+fn workers_listen_again_when_their_connection_drops() {
+    let (place, (tell, heard)) = (Place::postgres(), hearing());
+    let workers = workers(&place.open()).poll(Duration::MAX).handle(move |Number(n), _| tell(n)).start().unwrap();
+    let listener = || postgres_sql(&place.url, &format!("SELECT pid {LISTENERS}")).pop();
+    eventually(|| listener().is_some());
+    let first: Option<String> = listener();
+    place.sql(&format!("SELECT pg_terminate_backend(pid) {LISTENERS}"));
+    eventually(|| listener().is_some_and(|pid| Some(pid) != first));
+    assert!(tenter::stats_of("tenter.queue.listen").unwrap().restarts() > 0);
+    place.open().push(&Number(7)).unwrap();
+    assert_eq!(heard.next(), 7);
+    finish(&workers);
+}
+
+#[test]
+#[ignore = "needs .ci/postgres"]
+fn polling_finds_a_job_that_no_notification_told_of() {
+    let (place, (tell, heard)) = (Place::postgres(), hearing());
+    let workers = workers(&place.open()).handle(move |Number(n), _| tell(n)).start().unwrap();
+    for n in 0..3 {
+        place.sql(&format!("SELECT tenter_push('number', '{n}', notify => false)"));
+        assert_eq!(heard.next(), n);
+    }
+    finish(&workers);
+}
+
+#[test]
+#[ignore = "needs .ci/postgres"]
+fn notifications_are_bounded_by_time_and_can_be_turned_off() {
+    let place: Place = Place::postgres();
+    let sent = |push: &dyn Fn()| -> u32 {
+        let runtime = runtime();
+        let (client, mut connection) = runtime.block_on(connect(&place.url, NoTls)).unwrap();
+        let counting = runtime.spawn(async move {
+            let mut count: u32 = 0;
+            while let Some(message) = std::future::poll_fn(|cx| connection.poll_message(cx)).await {
+                count += u32::from(matches!(message.unwrap(), AsyncMessage::Notification(_)));
+            }
+            count
+        });
+        runtime.block_on(client.batch_execute("LISTEN tenter_jobs")).unwrap();
+        push();
+        runtime.block_on(client.batch_execute("SELECT")).unwrap();
+        drop(client);
+        runtime.block_on(counting).unwrap()
+    };
+    let (loud, quiet) = (place.open(), Queue::builder(&place.url).notify(false).open().unwrap());
+    let begun: Instant = Instant::now();
+    let count: u32 = sent(&|| (0..300).for_each(|n| _ = loud.push(&Number(n)).unwrap()));
+    assert!(count > 0 && 10 * MS * (count - 1) <= begun.elapsed(), "{count}");
+    assert_eq!(sent(&|| (0..50).for_each(|n| _ = quiet.push(&Number(n)).unwrap())), 0);
+}
+
+#[test]
+#[ignore = "needs .ci/postgres"]
+fn when_the_database_goes_away_that_is_reported_and_work_resumes_unaided() {
+    let (place, gate, (tell, heard)) = (Place::postgres(), Gate::default(), hearing());
+    let (queue, held) = (place.open(), gate.clone());
+    queue.push_all((0..20).map(number)).unwrap();
+    let workers = workers(&queue).handle(move |Number(_), _| held.pass()).start().unwrap();
+    eventually(|| workers.counters()["number"].running == 2);
+
+    let _subscription = tenter::subscribe(move |event| tell(event.source().to_owned()));
+    let name: String = postgres_sql(&place.url, "SELECT current_database()").remove(0);
+    let allow = |allow: bool| postgres_sql(&server(), &format!(r#"ALTER DATABASE "{name}" ALLOW_CONNECTIONS {allow}"#));
+    allow(false);
+    postgres_sql(
+        &server(),
+        &format!("SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = '{name}'"),
+    );
+    gate.open();
+    assert_eq!(queue.push(&Number(0)).unwrap_err().kind(), ErrorKind::Database);
+    while heard.next() != "tenter.queue.settle" {}
+
+    allow(true);
+    eventually(|| workers.counters()["number"].succeeded == 20);
+    finish(&workers);
+}
+
+#[test]
+#[ignore = "needs .ci/postgres and faketime"]
+fn a_node_whose_clock_is_ten_minutes_off_changes_nothing() {
+    let place: Place = Place::postgres();
+    let queue: Queue = place.open();
+    let schedule = || Schedule::every(5 * LIMIT, text(""));
+    if is_child() {
+        let database_now = queue.job(queue.push(&Number(2)).unwrap()).unwrap().unwrap().info.created_at;
+        let off = database_now.elapsed().unwrap_or_else(|behind| behind.duration());
+        assert!(off > 9 * LIMIT, "the clock is not off");
+        let scheduler = start(&queue, schedule());
+        let workers = workers(&queue).handle(|Number(n), _| assert_eq!(n, 2)).start().unwrap();
+        eventually(|| workers.counters()["number"].succeeded == 1);
+        scheduler.stop(LIMIT).unwrap();
+        return workers.stop(LIMIT).unwrap();
+    }
+    let gate: Gate = Gate::default();
+    let held: Gate = gate.clone();
+    queue.push_all([number(0), number(1).delay(5 * LIMIT)]).unwrap();
+    start(&queue, schedule()).stop(LIMIT).unwrap();
+    let workers = workers(&queue).threads(1).handle(move |Number(_), _: &Attempt| held.pass()).start().unwrap();
+    eventually(|| workers.counters()["number"].running == 1);
+    let before = (queue.jobs(Filter::all(), 10).unwrap(), stored(&queue));
+    for offset in ["+10m", "-10m"] {
+        let output = place.child(&["faketime", "--exclude-monotonic", "-f", offset]).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+        assert_eq!((queue.jobs(Filter::all(), 10).unwrap(), stored(&queue)), before);
+    }
+    gate.open();
+    workers.stop(LIMIT).unwrap();
+    assert_eq!(pushed(&queue), 1);
+}
+
+#[test]
+#[ignore = "needs .ci/postgres"]
+fn sslmode_encrypts_and_verifies_as_it_says() {
+    let (place, ours) = (Place::postgres(), std::env::var("TENTER_POSTGRES_CA").unwrap());
+    let stranger: String = ours.replace("ca.crt", "stranger.crt");
+    let encrypted = |host: &str, mode: &str| -> Option<bool> {
+        let queue: Queue = Queue::open(place.url.replace("127.0.0.1", host).replace("disable", mode))
+            .inspect_err(|error| assert!(error.to_string().contains("certificate"), "{error}"))
+            .ok()?;
+        let sql: &str = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()";
+        Some(queue.postgres().unwrap().begin().unwrap().query(sql, &[]).unwrap()[0].get(0))
+    };
+    for (host, mode, expected) in [
+        ("127.0.0.1", "disable".into(), Some(false)),
+        ("127.0.0.1", "prefer".into(), Some(true)),
+        ("127.0.0.1", "Require".into(), Some(true)),
+        ("127.0.0.1", format!("require&sslrootcert={stranger}"), None),
+        ("127.0.0.1", format!("verify-ca&sslrootcert={ours}"), Some(true)),
+        ("127.0.0.1", format!("verify-full&sslrootcert={ours}"), None),
+        ("localhost", format!("verify-full&sslrootcert={ours}"), Some(true)),
+        ("localhost", format!("verify-full&sslrootcert={stranger}"), None),
+        ("localhost", "verify-full".into(), None),
+    ] {
+        assert_eq!(encrypted(host, &mode), expected, "{host} {mode}");
+    }
+    let password: &str = place.url.split([':', '@']).nth(2).unwrap();
+    assert!(!format!("{0} {0:?} {1:?}", place.open(), Queue::builder(&place.url)).contains(password));
+}
+
+#[test]
+fn a_silent_server_or_a_bad_url_is_an_error_that_shows_no_password() {
+    let silent: TcpListener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let at = silent.local_addr().unwrap();
+    for (url, cause) in [
+        (format!("postgres://app:hunter2@{at}/shop"), "did not answer within 100ms"),
+        (format!("postgres://{at}/shop?user=app&password=hunter2"), "did not answer"),
+        (format!("postgres://app:p@hunter2@{at}/shop"), "%40"),
+        (format!("postgres://{at}/shop?password=p@hunter2"), "%40"),
+        (format!("postgres://app:hunter2@{at}/shop?sslmode=always"), "verify-full"),
+        (format!("postgres://app:hunter2@{at}/shop?colour=red"), "colour"),
+        ("postgres://app:hunter2".to_owned(), "port"),
+    ] {
+        let error = Queue::builder(url).timeout(100 * MS).open().unwrap_err();
+        let shown: String = format!("{error:?} {:#}", tenter::Failure::from(error.clone()));
+        assert!(shown.contains(cause) && !shown.contains("hunter2"), "{shown}");
+    }
+}

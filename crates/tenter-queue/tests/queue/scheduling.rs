@@ -1,0 +1,100 @@
+use std::time::{Duration, SystemTime};
+
+use tenter_queue::{Cron, ErrorKind, Filter, Queue, Schedule, ScheduleInfo, Scheduler};
+
+use crate::support::*;
+
+on_every_store!(
+    several_nodes_push_one_job_for_each_instant,
+    a_run_is_skipped_while_the_last_is_pending,
+    a_restart_keeps_the_next_run_and_a_new_rule_replaces_it,
+);
+
+pub(crate) fn start(queue: &Queue, schedule: Schedule) -> Scheduler {
+    queue.scheduler().schedule(schedule).start().unwrap()
+}
+
+pub(crate) fn stored(queue: &Queue) -> ScheduleInfo {
+    queue.schedules().unwrap().remove(0)
+}
+
+pub(crate) fn pushed(queue: &Queue) -> u64 {
+    queue.jobs(Filter::all(), 1000).unwrap().len() as u64
+}
+
+fn several_nodes_push_one_job_for_each_instant(place: &Place) {
+    let queue: Queue = place.open();
+    let period: Duration = 200 * MS;
+    let first: Scheduler = start(&queue, Schedule::every(period, number(0)));
+    first.stop(LIMIT).unwrap();
+    let (before, earlier): (ScheduleInfo, u64) = (stored(&queue), pushed(&queue));
+    let nodes: Vec<Scheduler> = (0..4).map(|_| start(&place.open(), Schedule::every(period, number(0)))).collect();
+    eventually(|| pushed(&queue) >= 8);
+    nodes.iter().for_each(|node| node.stop(LIMIT).unwrap());
+    let after: ScheduleInfo = stored(&queue);
+    let runs: u64 = pushed(&queue) - earlier + after.missed - before.missed;
+    assert_eq!(after.next_at, before.next_at + period * runs as u32);
+}
+
+fn a_run_is_skipped_while_the_last_is_pending(place: &Place) {
+    let queue: Queue = place.open();
+    let scheduler: Scheduler = start(&queue, Schedule::every(20 * MS, number(0)).skip_if_pending());
+    eventually(|| stored(&queue).skipped >= 3);
+    assert_eq!(queue.delete(Filter::all()).unwrap(), 1);
+    eventually(|| pushed(&queue) == 1);
+    scheduler.stop(LIMIT).unwrap();
+}
+
+fn a_restart_keeps_the_next_run_and_a_new_rule_replaces_it(place: &Place) {
+    let queue: Queue = place.open();
+    let weekly = || -> ScheduleInfo {
+        start(&queue, Schedule::every(Duration::from_secs(7 * 86_400), number(0))).stop(LIMIT).unwrap();
+        std::thread::sleep(5 * MS);
+        stored(&queue)
+    };
+    assert_eq!(weekly(), weekly());
+    let scheduler: Scheduler = start(&queue, Schedule::cron(Cron::new("* * * * * *").unwrap(), number(0)));
+    eventually(|| pushed(&queue) > 0);
+    scheduler.stop(LIMIT).unwrap();
+    assert_eq!(stored(&queue).rule, "* * * * * * in UTC");
+    assert_eq!([queue.delete_schedule("number").unwrap(), queue.delete_schedule("number").unwrap()], [true, false]);
+}
+
+fn instants(expression: &str, zone: &str, start: &str) -> Vec<String> {
+    let cron: Cron = Cron::new(expression).unwrap().zone(zone).unwrap();
+    let start: SystemTime = start.parse::<jiff::Timestamp>().unwrap().try_into().unwrap();
+    let times = std::iter::successors(cron.next_after(start), |&at| cron.next_after(at)).take(3);
+    times.map(|at| jiff::Timestamp::try_from(at).unwrap().to_string()).collect()
+}
+
+/// The instants in the file were computed with Python's `zoneinfo`.
+#[test]
+fn cron_gives_the_right_instants_across_changes_of_the_clocks() {
+    let rows: Vec<Vec<&str>> =
+        include_str!("../data/cron.tsv").lines().skip(1).map(|row| row.split('\t').collect()).collect();
+    assert_eq!(rows.len(), 15);
+    for row in rows {
+        assert_eq!(instants(row[0], row[1], row[2]), row[3..], "{row:?}");
+    }
+}
+
+#[test]
+fn cron_is_read_as_people_write_it() {
+    let from = |expression: &str, zone: &str| instants(expression, zone, "2026-01-01T00:00:00.5Z");
+    for spelling in ["0 0 * * 7", "0 0 * * sUn", " 0\t0  * * SUN\n", "0 0 0 * * 0", "@Weekly", "00 00 ? * 0"] {
+        assert_eq!(from(spelling, " america/new york "), from("0 0 * * 0", "America/New_York"), "{spelling:?}");
+    }
+    assert_eq!(from("0/15 * * * *", "utc"), from("*/15 * * * *", "UTC"));
+}
+
+#[test]
+fn a_schedule_that_cannot_run_is_refused() {
+    for expression in ["0 0 30 2 *", "", "* * * *", "61 * * * *", "*/0 * * * *", "@reboot", "0 0 0 1 1 * 2030", "é"] {
+        assert_eq!(Cron::new(expression).unwrap_err().kind(), ErrorKind::InvalidArgument, "{expression:?}");
+    }
+    assert!(Cron::new("@daily").unwrap().zone("Mars/Olympus").unwrap_err().to_string().contains("Mars/Olympus"));
+    let (queue, hourly) = (Place::memory().open(), Schedule::every(60 * LIMIT, number(0)));
+    assert!(queue.scheduler().schedule(hourly.clone()).schedule(hourly).start().is_err());
+    assert!(queue.scheduler().schedule(Schedule::every(Duration::ZERO, number(0))).start().is_err());
+    assert_eq!(queue.schedules().unwrap(), []);
+}

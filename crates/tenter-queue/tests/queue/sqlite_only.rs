@@ -1,0 +1,96 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Instant;
+
+use tenter::{Failure, Transactions};
+use tenter_queue::sqlite::{PUSH, Transaction};
+use tenter_queue::{ErrorKind, Filter, Queue, State, testing};
+
+use crate::support::*;
+
+#[test]
+fn a_job_pushed_in_a_transaction_exists_only_if_it_commits() {
+    let place: Place = Place::sqlite();
+    let queue: Queue = place.open();
+    let database = queue.sqlite().unwrap();
+    let push = |n: u64, then: fn(&mut Transaction) -> Result<(), Failure>| {
+        database.transaction(|tx| {
+            tx.push(&Number(n))?;
+            then(tx)
+        })
+    };
+    push(1, |_| Ok(())).unwrap();
+    push(2, |tx| Ok(tx.execute_batch("no such statement")?)).unwrap_err();
+    catch_unwind(AssertUnwindSafe(|| push(3, |_| panic!()))).unwrap_err();
+    database.begin().unwrap().push(&Number(4)).unwrap();
+
+    let mut own = place.connection();
+    for (n, commit) in [(5, true), (6, false)] {
+        let tx = own.transaction().unwrap();
+        database.push_in(&tx, [number(n)]).unwrap();
+        tx.execute(PUSH, ("number", (n * 10).to_string())).unwrap();
+        if commit { tx.commit() } else { tx.rollback() }.unwrap();
+    }
+    assert_eq!(testing::pushed::<Number>(&queue).unwrap(), [1, 5, 50].map(Number));
+}
+
+#[test]
+fn sql_can_push_with_options_and_a_bad_payload_fails_only_its_job() {
+    let place: Place = Place::sqlite();
+    let (queue, (tell, heard)) = (place.open(), hearing());
+    let keyed: &str = "INSERT INTO tenter_jobs (name, payload, priority, unique_key) VALUES ('number', '1', 5, 'k') ON CONFLICT DO NOTHING";
+    place.sql(&format!(
+        "INSERT INTO tenter_jobs (name, payload) VALUES ('number', 2), ('number', x'ff00'); {keyed}; {keyed};
+         INSERT INTO tenter_jobs (name, payload, run_at) VALUES ('number', '3', (strftime('%s') + 3600) * 1000)"
+    ));
+    workers(&queue).threads(1).handle(move |Number(n), _| tell(n)).start().unwrap().drain(LIMIT).unwrap();
+    assert_eq!(heard.so_far(), [1, 2]);
+    let states: Vec<State> = queue.jobs(Filter::all(), 10).unwrap().iter().map(|job| job.state).collect();
+    assert_eq!(states, [State::Failed, State::Scheduled]);
+    assert_eq!(queue.job(2.into()).unwrap().unwrap().payload, "\u{fffd}\0");
+}
+
+#[test]
+fn while_another_writer_holds_the_lock_a_push_waits_and_fails_and_settling_goes_on_trying() {
+    let place: Place = Place::sqlite();
+    let (queue, gate) = (Queue::builder(&place.url).timeout(500 * MS).open().unwrap(), Gate::default());
+    queue.push(&Number(0)).unwrap();
+    let held: Gate = gate.clone();
+    let workers = workers(&queue).handle(move |Number(_), _| held.pass()).start().unwrap();
+    eventually(|| workers.counters()["number"].running == 1);
+
+    let other = place.connection();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    gate.open();
+    let asked: Instant = Instant::now();
+    assert_eq!(queue.push(&Number(1)).unwrap_err().kind(), ErrorKind::Busy);
+    assert!(asked.elapsed() >= 500 * MS);
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    assert_eq!(runtime.block_on(queue.push_async(&Number(1))).unwrap_err().kind(), ErrorKind::Busy);
+    eventually(|| tenter::stats_of("tenter.queue.settle").unwrap().restarts() > 0);
+    assert_eq!(queue.counts(9).unwrap()[0].state, State::Running, "reading needs no lock");
+
+    other.execute_batch("COMMIT").unwrap();
+    finish(&workers);
+    assert_eq!(workers.counters()["number"].succeeded, 1);
+}
+
+#[test]
+fn the_file_is_in_wal_mode_at_the_stated_level() {
+    let place: Place = Place::sqlite();
+    for (full, level) in [(false, 1), (true, 2)] {
+        let tx: Transaction =
+            Queue::builder(&place.url).full_sync(full).open().unwrap().sqlite().unwrap().begin().unwrap();
+        assert_eq!(tx.query_row("PRAGMA journal_mode", [], |row| row.get::<_, String>(0)).unwrap(), "wal");
+        assert_eq!(tx.query_row("PRAGMA synchronous", [], |row| row.get::<_, i64>(0)).unwrap(), level);
+    }
+}
+
+#[test]
+fn a_file_that_is_not_a_database_is_named_and_left_alone() {
+    let place: Place = Place::sqlite();
+    let (path, letter) = (place.folder.path().join("queue.db"), "Dear Ada, ".repeat(100));
+    std::fs::write(&path, &letter).unwrap();
+    let error: String = Queue::open(&place.url).unwrap_err().to_string();
+    assert!(error.contains("queue.db") && error.contains("not a database"), "{error}");
+    assert_eq!(std::fs::read_to_string(path).unwrap(), letter);
+}
