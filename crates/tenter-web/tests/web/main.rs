@@ -1,1 +1,3 @@
 //! The contract of `tenter-web`, through its public API and over loopback.
+
+mod dashboard;

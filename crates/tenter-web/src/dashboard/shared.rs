@@ -1,0 +1,161 @@
+//! One reading for any number of viewers.
+//!
+//! R1: a reading is taken only by the holder of `turn`, which the reading thread keeps until it is done. So there is
+//!     never a second one under way, even when the viewer who asked has left or the database hangs.
+//! R2: a viewer waits a short while for a reading, and then makes do with the last. So a source that hangs does not hide
+//!     the others.
+//! R3: after a slow reading comes a longer rest, so viewers keep a source busy for a small share of the time.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use tenter::Failure;
+use tokio::sync::{Mutex as Turn, OwnedMutexGuard};
+
+use super::REPORTER;
+
+const PATIENCE: Duration = Duration::from_secs(1);
+/// A reading that has been under way this long is trouble.
+const OVERDUE: Duration = Duration::from_secs(5);
+const REST_PER_WORK: u32 = 9;
+const LONGEST_REST: Duration = Duration::from_secs(30);
+
+pub(super) struct Shared<T> {
+    what: &'static str,
+    fresh_for: Duration,
+    read: Box<dyn Fn() -> Result<T, Failure> + Send + Sync>,
+    turn: Arc<Turn<()>>,
+    state: Mutex<State<T>>,
+}
+
+struct State<T> {
+    value: Option<Arc<T>>,
+    /// The class of the latest reading's failure.
+    failed: Option<&'static str>,
+    under_way: Option<Instant>,
+    fresh_until: Instant,
+}
+
+pub(super) struct Reading<T> {
+    pub(super) what: &'static str,
+    /// The last good one.
+    pub(super) value: Option<Arc<T>>,
+    /// Why there is none newer.
+    pub(super) problem: Option<String>,
+}
+
+impl<T: Send + Sync + 'static> Shared<T> {
+    pub(super) fn new(
+        what: &'static str,
+        fresh_for: Duration,
+        read: impl Fn() -> Result<T, Failure> + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let state: State<T> = State { value: None, failed: None, under_way: None, fresh_until: Instant::now() };
+        Arc::new(Self { what, fresh_for, read: Box::new(read), turn: Arc::default(), state: Mutex::new(state) })
+    }
+
+    pub(super) async fn get(self: &Arc<Self>) -> Reading<T> {
+        tokio::select! { // R2
+            () = self.refresh() => {}
+            () = tokio::time::sleep(PATIENCE) => {}
+        }
+        let state: MutexGuard<'_, State<T>> = self.lock();
+        let waited: Duration = state.under_way.map_or(Duration::ZERO, |since| since.elapsed());
+        let problem: Option<String> = match state.failed {
+            Some(class) => Some(format!("{class}; the log has the message")),
+            None if waited >= OVERDUE => Some(format!("no answer for {}", super::words::span(waited))),
+            None => None,
+        };
+        Reading { what: self.what, value: state.value.clone(), problem }
+    }
+
+    /// Makes the next viewer take a reading that begins after this call.
+    #[cfg(feature = "queue")]
+    pub(super) async fn expire(&self) {
+        let _turn: tokio::sync::MutexGuard<'_, ()> = self.turn.lock().await;
+        self.lock().fresh_until = Instant::now();
+    }
+
+    async fn refresh(self: &Arc<Self>) {
+        let turn: OwnedMutexGuard<()> = Arc::clone(&self.turn).lock_owned().await; // R1
+        if Instant::now() < self.lock().fresh_until {
+            return;
+        }
+        let this: Arc<Self> = Arc::clone(self);
+        if let Err(error) = tokio::task::spawn_blocking(move || this.take(turn)).await {
+            REPORTER.report(error.into(), "it shows the reading before");
+        }
+    }
+
+    fn take(&self, _turn: OwnedMutexGuard<()>) {
+        let began: Instant = Instant::now();
+        self.lock().under_way = Some(began);
+        let value: Result<T, &'static str> = REPORTER.run(&self.read).map_err(|failure| {
+            let class: &'static str = failure.class();
+            REPORTER.log(failure, "it shows the reading before, and will try again");
+            class
+        });
+        let rest: Duration = (began.elapsed() * REST_PER_WORK).min(LONGEST_REST).max(self.fresh_for); // R3
+        let mut state: MutexGuard<'_, State<T>> = self.lock();
+        (state.under_way, state.fresh_until, state.failed) = (None, Instant::now() + rest, None);
+        match value {
+            Ok(value) => state.value = Some(Arc::new(value)),
+            Err(class) => state.failed = Some(class),
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State<T>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicU32;
+    use std::sync::atomic::Ordering::SeqCst;
+    use std::sync::{Barrier, mpsc};
+
+    use futures_util::future::join_all;
+
+    use super::*;
+
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    #[tokio::test]
+    async fn many_viewers_share_one_reading() {
+        let reads: AtomicU32 = AtomicU32::new(0);
+        let shared: Arc<Shared<u32>> = Shared::new("it", HOUR, move || Ok(reads.fetch_add(1, SeqCst) + 1));
+        join_all((0..500).map(|_| shared.refresh())).await;
+        assert!(join_all((0..500).map(|_| shared.get())).await.iter().all(|seen| seen.value.as_deref() == Some(&1)));
+    }
+
+    #[tokio::test]
+    async fn a_reading_that_hangs_holds_up_no_viewer_and_is_not_repeated() {
+        let (gate, (began, beginnings)) = (Arc::new(Barrier::new(2)), mpsc::channel::<()>());
+        let inside: Arc<Barrier> = Arc::clone(&gate);
+        let shared: Arc<Shared<()>> = Shared::new("it", Duration::ZERO, move || {
+            began.send(())?;
+            inside.wait();
+            Ok(())
+        });
+        assert!(shared.get().await.value.is_none());
+        beginnings.recv().unwrap();
+        shared.lock().under_way = Instant::now().checked_sub(OVERDUE);
+        let seen: Vec<Reading<()>> = join_all((0..50).map(|_| shared.get())).await;
+        gate.wait();
+        assert!(seen.iter().all(|seen| seen.problem.as_ref().unwrap().starts_with("no answer for")));
+        assert!(beginnings.try_recv().is_err());
+    }
+
+    #[tokio::test]
+    async fn a_failed_reading_keeps_the_last_and_shows_no_message() {
+        let reads: AtomicU32 = AtomicU32::new(0);
+        let shared: Arc<Shared<u32>> =
+            Shared::new("it", HOUR, move || if reads.fetch_add(1, SeqCst) == 0 { Ok(7) } else { panic!("secret") });
+        shared.refresh().await;
+        shared.lock().fresh_until = Instant::now();
+        shared.refresh().await;
+        let seen: Reading<u32> = shared.get().await;
+        assert_eq!((seen.value.as_deref(), &*seen.problem.unwrap()), (Some(&7), "panic; the log has the message"));
+    }
+}

@@ -1,0 +1,71 @@
+//! The live page.
+
+use std::cmp::Reverse;
+
+use askama::Template;
+
+use super::chart::{Chart, Range};
+use super::routes::{Address, Frame};
+use super::shared::Reading;
+use super::view::{Alarm, Column, Level, Part, Table, Tile};
+
+const MOST_ALARMS: usize = 6;
+
+#[derive(Template)]
+#[template(path = "dashboard/wall.html")]
+pub(super) struct Wall<'a> {
+    frame: Frame<'a>,
+    headline: &'static str,
+    alarms: Vec<Alarm>,
+    more_alarms: usize,
+    tiles: Vec<&'a Tile>,
+    chart: Option<Chart>,
+    tables: Vec<&'a Table>,
+}
+
+impl<'a> Wall<'a> {
+    pub(super) fn new(frame: Frame<'a>, readings: &'a [Reading<Part>]) -> Self {
+        let parts: Vec<&Part> = readings.iter().filter_map(|reading| reading.value.as_deref()).collect();
+        let mut alarms: Vec<Alarm> = readings.iter().filter_map(unread).collect();
+        alarms.extend(parts.iter().flat_map(|part| &part.alarms).cloned());
+        alarms.sort_by_key(|alarm| Reverse(alarm.level));
+        let level: Level = alarms.first().map_or(Level::Calm, |alarm| alarm.level);
+        let range: Range =
+            frame.address.range.unwrap_or(if frame.is_queue_alone { Range::Hour } else { Range::Minutes });
+        Self {
+            headline: ["All is well", "Needs attention", "In trouble"][level as usize],
+            more_alarms: alarms.len().saturating_sub(MOST_ALARMS),
+            alarms: alarms.into_iter().take(MOST_ALARMS).collect(),
+            tiles: parts.iter().flat_map(|part| &part.tiles).collect(),
+            chart: parts.iter().find_map(|part| part.series.as_ref()).map(|series| Chart::new(series, range)),
+            tables: parts.iter().flat_map(|part| &part.tables).collect(),
+            frame: Frame { level, address: Address { range: Some(range), ..frame.address }, ..frame },
+        }
+    }
+
+    fn columns(&self) -> [Vec<&'a Table>; 3] {
+        let tables_in = |column: Column| self.tables.iter().copied().filter(|table| table.column == column).collect();
+        [Column::First, Column::Second, Column::Side].map(tables_in)
+    }
+
+    /// Each range's label and link, and whether it is the one shown.
+    fn ranges(&self) -> [(&'static str, String, bool); 3] {
+        Range::ALL.map(|range| {
+            let there: Address = Address { range: Some(range), ..self.frame.address.clone() };
+            (range.label(), there.link(), there.range == self.frame.address.range)
+        })
+    }
+
+    /// Shows all of one table, or with `None` the first rows of each.
+    fn unfold(&self, table: Option<&str>) -> String {
+        Address { all: table.map(str::to_owned), ..self.frame.address.clone() }.link()
+    }
+}
+
+fn unread(reading: &Reading<Part>) -> Option<Alarm> {
+    let old: &str = if reading.value.is_some() { ". Its figures here are old" } else { "" };
+    match &reading.problem {
+        Some(problem) => Some(Alarm::new(Level::Trouble, reading.what, format!("cannot be read: {problem}{old}"))),
+        None => reading.value.is_none().then(|| Alarm::new(Level::Attention, reading.what, "has not answered yet")),
+    }
+}
