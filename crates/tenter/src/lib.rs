@@ -49,6 +49,7 @@ mod executor;
 mod failure;
 #[cfg(feature = "metrics")]
 mod metrics;
+mod padded;
 mod pool;
 mod report;
 mod supervise;
@@ -69,6 +70,11 @@ pub use supervise::{
     Backoff, Child, Children, Context, NodeKind, NodeState, NotStopped, Restart, Stall, Strategy, Supervisor,
     SupervisorBuilder, Thread, ThreadBuilder, TreeNode, stalls, supervise, trees,
 };
+
+/// For the tests of programs that use Tenter.
+pub mod testing {
+    pub use crate::report::Failures;
+}
 
 /// Takes a lock's guard whether or not it is poisoned: no lock here guards a state that a panic can leave half-made.
 fn unpoisoned<G>(result: std::sync::LockResult<G>) -> G {

@@ -1,6 +1,5 @@
 //! A loss has two collectors, its task and its executor's wait. It is logged when both have let go of it unread.
 
-use std::collections::BTreeMap;
 use std::mem;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -101,7 +100,7 @@ pub(super) struct Record {
 pub(super) struct Ledger {
     pub(super) record: Record,
     /// What each wait in progress has been handed by the waits that ended before it.
-    pub(super) inboxes: BTreeMap<u64, Losses>,
+    pub(super) inboxes: Vec<(u64, Losses)>,
 }
 
 impl Ledger {
@@ -130,8 +129,13 @@ impl Ledger {
         let record: Record = mem::take(&mut self.record);
         record.kept.iter().for_each(|loss| loss.collected.store(true, Relaxed));
         record.overflow.iter().for_each(|overflow| overflow.collected.store(true, Relaxed));
-        self.inboxes.values_mut().for_each(|inbox| inbox.merge(&record.losses));
-        (self.inboxes.remove(&wait).unwrap_or_default(), record)
+        self.inboxes.iter_mut().for_each(|(_, inbox)| inbox.merge(&record.losses));
+        (self.take_inbox(wait).unwrap_or_default(), record)
+    }
+
+    pub(super) fn take_inbox(&mut self, wait: u64) -> Option<Losses> {
+        let at: usize = self.inboxes.iter().position(|(number, _)| *number == wait)?;
+        Some(self.inboxes.swap_remove(at).1)
     }
 }
 

@@ -11,7 +11,7 @@ const SMALL: usize = 8;
 pub(super) struct Slab<T> {
     pages: Vec<Page<T>>,
     /// The pages with room. The lowest is filled first, so that the highest can empty.
-    open: BTreeSet<u32>,
+    open: BTreeSet<u64>,
 }
 
 struct Page<T> {
@@ -32,7 +32,7 @@ impl<T> Slab<T> {
 
     #[inline]
     pub(super) fn insert(&mut self, value: T) -> u32 {
-        let number: u32 = self.open.first().copied().unwrap_or_else(|| self.add_page());
+        let number: u32 = self.open.first().map(|&number| number as u32).unwrap_or_else(|| self.add_page());
         let page: &mut Page<T> = &mut self.pages[number as usize];
         let at: u32 = page.vacant.unwrap_or(page.used);
         match page.slots.get_mut(at as usize) {
@@ -44,7 +44,7 @@ impl<T> Slab<T> {
         }
         page.used += 1;
         if page.used == PAGE {
-            self.open.remove(&number);
+            self.open.remove(&number.into());
         }
         number * PAGE + at
     }
@@ -55,7 +55,7 @@ impl<T> Slab<T> {
         let number: u32 = self.pages.len() as u32;
         let slots: Vec<Slot<T>> = Vec::with_capacity(if number == 0 { SMALL } else { PAGE as usize });
         self.pages.push(Page { slots, vacant: None, used: 0 });
-        self.open.insert(number);
+        self.open.insert(number.into());
         number
     }
 
@@ -67,7 +67,7 @@ impl<T> Slab<T> {
             unreachable!("a key is removed once")
         };
         if page.used == PAGE {
-            self.open.insert(key / PAGE);
+            self.open.insert((key / PAGE).into());
         }
         page.used -= 1;
         if page.used == 0 {

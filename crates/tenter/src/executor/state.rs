@@ -68,7 +68,7 @@ pub(super) struct Beat {
 }
 
 /// What a waiter wants to hear of.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 pub(super) enum Topic {
     /// This task has ended.
     End(Key),
@@ -78,6 +78,18 @@ pub(super) enum Topic {
     Idle,
     /// That, or some task is armed or ready.
     Change,
+}
+
+impl Topic {
+    /// As a number, so that the waiters' map has the same type as the pool's. Each type of map is slow to compile.
+    fn code(self) -> u64 {
+        match self {
+            Self::Idle => 0,
+            Self::Change => 1,
+            Self::End(key) => 2 + 2 * u64::from(key),
+            Self::Turn(key) => 3 + 2 * u64::from(key),
+        }
+    }
 }
 
 pub(super) enum Effect {
@@ -129,7 +141,7 @@ pub(super) struct State {
     /// How many `Executor`s there are. With none, no wait can come.
     pub(super) handles: usize,
     pub(super) ledger: Ledger,
-    pub(super) waiters: BTreeMap<(Topic, u64), Waker>,
+    pub(super) waiters: BTreeMap<(u64, u64), Waker>,
     numbers: u64,
     pub(super) effects: Vec<Effect>,
 }
@@ -171,14 +183,14 @@ impl State {
 
     /// The waker replaces any that had this number, and is woken once.
     pub(super) fn enlist(&mut self, topic: Topic, number: u64, waker: Waker) {
-        if let Some(earlier) = self.waiters.insert((topic, number), waker) {
+        if let Some(earlier) = self.waiters.insert((topic.code(), number), waker) {
             self.discard(earlier);
         }
     }
 
     #[inline]
     pub(super) fn delist(&mut self, topic: Topic, number: u64) {
-        if let Some(waker) = self.waiters.remove(&(topic, number)) {
+        if let Some(waker) = self.waiters.remove(&(topic.code(), number)) {
             self.discard(waker);
         }
     }
@@ -189,7 +201,7 @@ impl State {
             return;
         }
         for &topic in topics {
-            while let Some((&place, _)) = self.waiters.range((topic, 0)..=(topic, u64::MAX)).next() {
+            while let Some((&place, _)) = self.waiters.range((topic.code(), 0)..=(topic.code(), u64::MAX)).next() {
                 self.effects.extend(self.waiters.remove(&place).map(Effect::Wake));
             }
         }

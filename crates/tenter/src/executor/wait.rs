@@ -178,7 +178,7 @@ impl<'a> Wait<'a> {
         shared.refuse_self_join(None)?;
         let number: u64 = shared.change(|state| {
             let number: u64 = state.next_number();
-            state.ledger.inboxes.insert(number, Losses::default());
+            state.ledger.inboxes.push((number, Losses::default()));
             number
         });
         Ok(Self { shared, number })
@@ -243,7 +243,7 @@ impl Drop for Wait<'_> {
     fn drop(&mut self) {
         self.shared.change(|state| {
             state.delist(Topic::Idle, self.number);
-            if let Some(inbox) = state.ledger.inboxes.remove(&self.number) {
+            if let Some(inbox) = state.ledger.take_inbox(self.number) {
                 state.discard(inbox);
             }
         });

@@ -3,11 +3,10 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 
-use crossbeam_utils::CachePadded;
-
 use super::Pool;
 use super::sched::{Registry, Seat, current};
 use crate::failure::{Error, ErrorKind};
+use crate::padded::Padded;
 use crate::unpoisoned;
 
 /// One value for each of a pool's seats, such as a buffer that jobs reuse. From [`Pool::worker_local`].
@@ -26,7 +25,7 @@ use crate::unpoisoned;
 pub struct WorkerLocal<T> {
     registry: Arc<Registry>,
     /// Only the seat's holder locks its slot, so a lock that is taken means a second borrow on the same thread.
-    slots: Box<[CachePadded<Mutex<Option<T>>>]>,
+    slots: Box<[Padded<Mutex<Option<T>>>]>,
     make: Box<dyn Fn() -> T + Send + Sync>,
 }
 
@@ -35,7 +34,7 @@ impl Pool {
     pub fn worker_local<T: Send>(&self, make: impl Fn() -> T + Send + Sync + 'static) -> WorkerLocal<T> {
         WorkerLocal {
             registry: Arc::clone(&self.handle().registry),
-            slots: (0..self.workers()).map(|_| CachePadded::default()).collect(),
+            slots: (0..self.workers()).map(|_| Padded::default()).collect(),
             make: Box::new(make),
         }
     }
@@ -72,7 +71,7 @@ impl<T> WorkerLocal<T> {
 
     /// The values that were made.
     pub fn into_values(self) -> Vec<T> {
-        self.slots.into_iter().filter_map(|slot| unpoisoned(slot.into_inner().into_inner())).collect()
+        self.slots.into_iter().filter_map(|slot| unpoisoned(slot.0.into_inner())).collect()
     }
 }
 

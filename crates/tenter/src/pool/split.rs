@@ -10,13 +10,12 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crossbeam_utils::CachePadded;
-
 use super::sched::sync::{AtomicBool, AtomicUsize};
 use super::sched::{Caller, Loan, Progress, Ramp, Registry, Seat, Slice, current, lend, spin_until};
 use super::span::Parent;
 use super::tally::Tally;
 use crate::failure::Error;
+use crate::padded::Padded;
 
 /// Up to this many parts live on the stack.
 const INLINE_PARTS: usize = 4;
@@ -54,7 +53,7 @@ struct Part {
 struct Split<'a> {
     range: Range<usize>,
     cut: Cut,
-    parts: &'a [CachePadded<Part>],
+    parts: &'a [Padded<Part>],
     part_size: usize,
     /// No chunk is larger than a seat's share, so that jobs which block can use more seats than there are cores.
     largest: usize,
@@ -80,12 +79,12 @@ pub(super) fn run(
     }
     let count: usize = registry.parallelism().min(units);
     let (part_size, longer): (usize, usize) = (units / count, units % count);
-    let part = |index: usize| -> CachePadded<Part> {
+    let part = |index: usize| -> Padded<Part> {
         let start = |index: usize| -> usize { index.min(count) * part_size + index.min(longer) };
-        CachePadded::new(Part { start: start(index), next: AtomicUsize::new(start(index)), end: start(index + 1) })
+        Padded(Part { start: start(index), next: AtomicUsize::new(start(index)), end: start(index + 1) })
     };
-    let (inline, spilled): ([CachePadded<Part>; INLINE_PARTS], Vec<CachePadded<Part>>);
-    let parts: &[CachePadded<Part>] = if count <= INLINE_PARTS {
+    let (inline, spilled): ([Padded<Part>; INLINE_PARTS], Vec<Padded<Part>>);
+    let parts: &[Padded<Part>] = if count <= INLINE_PARTS {
         inline = std::array::from_fn(part);
         &inline[..count]
     } else {

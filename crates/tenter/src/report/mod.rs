@@ -1,5 +1,6 @@
 //! Counts, events and the log: everything that makes a failure known.
 
+mod collect;
 mod events;
 mod log;
 mod stall;
@@ -8,6 +9,7 @@ mod stats;
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
+pub use collect::Failures;
 pub(crate) use events::Happening;
 pub use events::{Event, Subscription, subscribe};
 pub(crate) use log::{one_line, to_stderr};
@@ -61,6 +63,7 @@ impl Owner {
     fn announce(&self, failure: &Failure, happening: Happening) {
         self.line().record(Some(failure.class()), happening);
         events::send(&self.name, Some(failure), happening);
+        collect::offer(&self.name, failure);
     }
 
     /// Announces a job's failure, unless a `join` further down has.

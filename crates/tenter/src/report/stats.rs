@@ -1,20 +1,25 @@
 //! The counts by name.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
 
-use crossbeam_utils::CachePadded;
-
 use super::Happening;
+use crate::padded::Padded;
 use crate::unpoisoned;
 
 const MAX_NAMES: usize = 1000;
 const OVERFLOW: &str = "tenter.overflow";
 
-static LINES: Mutex<BTreeMap<Arc<str>, Arc<Line>>> = Mutex::new(BTreeMap::new());
+/// In order of name.
+type Lines = Vec<(Arc<str>, Arc<Line>)>;
+
+static LINES: Mutex<Lines> = Mutex::new(Vec::new());
+
+fn find(lines: &Lines, name: &str) -> Result<usize, usize> {
+    lines.binary_search_by(|(other, _)| (**other).cmp(name))
+}
 
 /// The counts of one name at one moment. They outlive the threads and pools they count.
 ///
@@ -95,24 +100,25 @@ impl Stats {
 ///
 /// A name appears with its first thread or failure. Past 1,000 names, new ones share the line `tenter.overflow`.
 pub fn stats() -> Vec<Stats> {
-    unpoisoned(LINES.lock()).values().map(|line| line.read()).collect()
+    unpoisoned(LINES.lock()).iter().map(|(_, line)| line.read()).collect()
 }
 
 /// The counts of one name, if it has a line in [`stats`].
 pub fn stats_of(name: &str) -> Option<Stats> {
-    unpoisoned(LINES.lock()).get(name).map(|line| line.read())
+    let lines: MutexGuard<'_, Lines> = unpoisoned(LINES.lock());
+    find(&lines, name).ok().map(|at| lines[at].1.read())
 }
 
 /// Starts and ends are counted apart, each on a cache line of its own, since one core often starts what another ends.
 pub(crate) struct Line {
     stats: Mutex<Stats>,
-    started: CachePadded<AtomicU64>,
-    ended: CachePadded<AtomicU64>,
+    started: Padded<AtomicU64>,
+    ended: Padded<AtomicU64>,
 }
 
 pub(super) fn line(name: &Arc<str>) -> Arc<Line> {
-    let mut lines: MutexGuard<'_, BTreeMap<Arc<str>, Arc<Line>>> = unpoisoned(LINES.lock());
-    let has_room: bool = lines.len() < MAX_NAMES || lines.contains_key(name);
+    let mut lines: MutexGuard<'_, Lines> = unpoisoned(LINES.lock());
+    let has_room: bool = lines.len() < MAX_NAMES || find(&lines, name).is_ok();
     let name: Arc<str> = if has_room { Arc::clone(name) } else { OVERFLOW.into() };
     let fresh: Stats = Stats {
         name: Arc::clone(&name),
@@ -125,9 +131,12 @@ pub(super) fn line(name: &Arc<str>) -> Arc<Line> {
         ignored_stops: 0,
         last: None,
     };
-    Arc::clone(lines.entry(name).or_insert_with(|| {
-        Arc::new(Line { stats: Mutex::new(fresh), started: CachePadded::default(), ended: CachePadded::default() })
-    }))
+    let at: usize = find(&lines, &name).unwrap_or_else(|at| {
+        let line: Line = Line { stats: Mutex::new(fresh), started: Padded::default(), ended: Padded::default() };
+        lines.insert(at, (name, Arc::new(line)));
+        at
+    });
+    Arc::clone(&lines[at].1)
 }
 
 impl Line {

@@ -106,3 +106,18 @@ fn a_listener_may_read_stats_subscribe_and_unsubscribe_itself() {
         assert_eq!(heard.get(), 1);
     });
 }
+
+#[test]
+fn a_test_can_collect_the_failures_of_one_name_without_changing_their_delivery() {
+    use crate::support::{MOMENT, error_of, errs, only_failure};
+    use tenter::{ErrorKind, Pool, testing::Failures};
+    case(|c| {
+        let failures: Failures = Failures::of(c.name());
+        only_failure(Pool::new(1).unwrap().scope(|s| s.submit(errs)));
+        failures.check().unwrap();
+        only_failure(c.pool(1).scope(|s| s.submit(errs)));
+        assert_eq!(error_of(failures.wait_for(2, MOMENT), ErrorKind::Timeout).failure_count(), 1);
+        assert_eq!(only_failure(failures.check()).to_string(), "boom 0");
+        failures.check().unwrap();
+    });
+}

@@ -8,18 +8,17 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crossbeam_utils::CachePadded;
-
 use super::offer::Posted;
 use super::ring::{Place, Ring};
 use super::spin::{Guard, SpinLock};
 use super::sync::AtomicUsize;
 use super::{Node, Queue, Seat};
+use crate::padded::Padded;
 
 /// How many of a shard's lanes a waiter looks through for work below its own. It finds its own queue directly.
 const LANES_SEARCHED: usize = 8;
 
-pub(super) struct Board(Box<[CachePadded<Shard>]>);
+pub(super) struct Board(Box<[Padded<Shard>]>);
 
 struct Shard {
     posts: SpinLock<Posts>,
@@ -96,9 +95,9 @@ fn claim_queue(queue: &Arc<Queue>) -> Source {
 
 impl Board {
     pub(super) fn new(shards: usize) -> Self {
-        let shard = |_| -> CachePadded<Shard> {
+        let shard = |_| -> Padded<Shard> {
             let posts: Posts = Posts { offers: VecDeque::new(), lanes: Ring::new(), lanes_first: false };
-            Shard { posts: SpinLock::new(posts), len: AtomicUsize::new(0), halves: AtomicUsize::new(0) }.into()
+            Padded(Shard { posts: SpinLock::new(posts), len: AtomicUsize::new(0), halves: AtomicUsize::new(0) })
         };
         Self((0..shards).map(shard).collect())
     }

@@ -7,22 +7,21 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
-use crossbeam_utils::CachePadded;
-
 use super::sync::{AtomicBool, AtomicUsize};
+use crate::padded::Padded;
 
 const CLOSED: usize = 1;
 const ONE: usize = 2;
 
 pub(super) struct Gate {
-    state: CachePadded<AtomicUsize>,
+    state: Padded<AtomicUsize>,
     /// A copy of `CLOSED` on a line that is never written otherwise, for the look before each submit.
     closed: AtomicBool,
 }
 
 impl Gate {
     pub(super) fn new() -> Self {
-        Self { state: CachePadded::new(AtomicUsize::new(0)), closed: AtomicBool::new(false) }
+        Self { state: Padded(AtomicUsize::new(0)), closed: AtomicBool::new(false) }
     }
 
     #[inline]

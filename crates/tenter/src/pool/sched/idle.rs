@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crossbeam_utils::CachePadded;
-
 use super::lot::Parker;
 use super::sync::{AtomicUsize, MODEL, Mutex, MutexGuard};
+use crate::padded::Padded;
 use crate::unpoisoned;
 
 const SEARCHING: usize = 1;
@@ -14,7 +13,7 @@ const ASLEEP: usize = 1 << 16;
 
 pub(super) struct Idle {
     /// Both counts in one word, so that a worker moves from one to the other in one step.
-    counts: CachePadded<AtomicUsize>,
+    counts: Padded<AtomicUsize>,
     /// The last to fall asleep is the first to be woken, as its cache is the warmest. `None` once the pool has ended.
     sleepers: Mutex<Option<Vec<Arc<Parker>>>>,
     pub(super) cores: usize,
@@ -22,7 +21,7 @@ pub(super) struct Idle {
 
 impl Idle {
     pub(super) fn new(cores: usize) -> Self {
-        Self { counts: CachePadded::new(AtomicUsize::new(0)), sleepers: Mutex::new(Some(Vec::new())), cores }
+        Self { counts: Padded(AtomicUsize::new(0)), sleepers: Mutex::new(Some(Vec::new())), cores }
     }
 
     /// Whether some worker sleeps and none searches.

@@ -64,12 +64,12 @@ pub(crate) struct Lot {
 
 #[derive(Default)]
 struct Waiters {
-    by_node: BTreeMap<(usize, u64), Waker>,
+    by_node: BTreeMap<(u64, u64), Waker>,
     enlisted: u64,
 }
 
-fn of_node(key: usize) -> RangeInclusive<(usize, u64)> {
-    (key, 0)..=(key, u64::MAX)
+fn of_node(key: usize) -> RangeInclusive<(u64, u64)> {
+    (key as u64, 0)..=(key as u64, u64::MAX)
 }
 
 impl Lot {
@@ -82,14 +82,14 @@ impl Lot {
         let mut waiters: MutexGuard<'_, Waiters> = unpoisoned(self.waiters.lock());
         waiters.enlisted += 1;
         let number: u64 = waiters.enlisted;
-        waiters.by_node.insert((node.key(), number), waker);
+        waiters.by_node.insert((node.key() as u64, number), waker);
         node.set_flags(if dozing { PARKED | DOZING } else { PARKED }); // L1
         Enlisted(number)
     }
 
     pub(crate) fn delist(&self, node: &Node, enlisted: Enlisted) {
         let mut waiters: MutexGuard<'_, Waiters> = unpoisoned(self.waiters.lock());
-        let waker: Option<Waker> = waiters.by_node.remove(&(node.key(), enlisted.0));
+        let waker: Option<Waker> = waiters.by_node.remove(&(node.key() as u64, enlisted.0));
         if waiters.by_node.range(of_node(node.key())).next().is_none() {
             node.clear_flags(PARKED | DOZING);
         }
@@ -100,7 +100,7 @@ impl Lot {
     #[cold]
     pub(super) fn wake(&self, key: usize) {
         let mut waiters: MutexGuard<'_, Waiters> = unpoisoned(self.waiters.lock()); // L2
-        let keys: Vec<(usize, u64)> = waiters.by_node.range(of_node(key)).map(|(key, _)| *key).collect();
+        let keys: Vec<(u64, u64)> = waiters.by_node.range(of_node(key)).map(|(key, _)| *key).collect();
         let woken: Vec<Waker> = keys.iter().filter_map(|key| waiters.by_node.remove(key)).collect();
         drop(waiters);
         for waker in woken {

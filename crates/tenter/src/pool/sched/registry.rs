@@ -17,8 +17,6 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use crossbeam_utils::CachePadded;
-
 use super::board::Board;
 use super::gate::Gate;
 use super::idle::Idle;
@@ -28,6 +26,7 @@ use super::seats::Seats;
 use super::sync::{AtomicBool, AtomicUsize, fence};
 use super::{Node, current};
 use crate::failure::{Error, ErrorKind};
+use crate::padded::Padded;
 use crate::pool::recovery::Policy;
 use crate::report::Owner;
 
@@ -44,7 +43,7 @@ pub(crate) struct Registry {
     pub(super) seats: Seats,
     pub(super) board: Board,
     pub(super) idle: Idle,
-    pub(super) dozers: CachePadded<AtomicUsize>,
+    pub(super) dozers: Padded<AtomicUsize>,
     gate: Gate,
 }
 
@@ -70,7 +69,7 @@ impl Registry {
             seats: Seats::new(size),
             board: Board::new(size + 1),
             idle: Idle::new(super::cores()),
-            dozers: CachePadded::new(AtomicUsize::new(0)),
+            dozers: Padded(AtomicUsize::new(0)),
             gate: Gate::new(),
         })
     }

@@ -2,10 +2,9 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crossbeam_utils::CachePadded;
-
 use super::Registry;
 use super::sync::AtomicU64;
+use crate::padded::Padded;
 
 /// A seat that this thread holds.
 #[derive(Clone, Copy)]
@@ -15,12 +14,12 @@ pub(crate) struct Seat<'a> {
 }
 
 /// One bit for each seat, set while it is free. Each holder's work happens before the next holder's.
-pub(super) struct Seats(Box<[CachePadded<AtomicU64>]>);
+pub(super) struct Seats(Box<[Padded<AtomicU64>]>);
 
 impl Seats {
     pub(super) fn new(count: usize) -> Self {
         let word = |first: usize| -> u64 { u64::MAX >> (64 - (count - first).min(64)) };
-        Self((0..count).step_by(64).map(|first| CachePadded::new(AtomicU64::new(word(first)))).collect())
+        Self((0..count).step_by(64).map(|first| Padded(AtomicU64::new(word(first)))).collect())
     }
 
     /// Takes the `preferred` seat, whose lanes and values may still be in this core's cache, or else any free one.

@@ -1,0 +1,92 @@
+//! Copies of failures, for tests.
+
+use std::fmt;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, RwLock};
+use std::time::Duration;
+
+use crate::failure::{Error, Failure, Losses};
+use crate::unpoisoned;
+
+static COLLECTORS: RwLock<Vec<Arc<Collector>>> = RwLock::new(Vec::new());
+
+struct Collector {
+    name: String,
+    losses: Mutex<Losses>,
+    grown: Condvar,
+}
+
+/// Collects every failure under one name, messages and all, for as long as it lives.
+///
+/// It takes copies, so each failure is still delivered as usual. Give each test's pool or thread a name of its own, and tests
+/// can run side by side.
+///
+/// ```
+/// use std::time::Duration;
+/// use tenter::testing::Failures;
+///
+/// let failures = Failures::of("thumbnails");
+/// let pool = tenter::Pool::builder().name("thumbnails").build()?;
+/// pool.submit(|| tenter::bail!("not an image"))?; // the code under test
+///
+/// assert_eq!(failures.wait_for(1, Duration::from_secs(10))?[0].to_string(), "not an image");
+/// pool.destroy()?;
+/// failures.check()?; // and there were no others
+/// # Ok::<(), tenter::Error>(())
+/// ```
+#[must_use = "it collects only while it lives"]
+pub struct Failures(Arc<Collector>);
+
+impl Failures {
+    /// Starts collecting for the thread, task, pool, group or queue job of this name.
+    pub fn of(name: impl Into<String>) -> Self {
+        let collector: Collector = Collector { name: name.into(), losses: Mutex::default(), grown: Condvar::new() };
+        let collector: Arc<Collector> = Arc::new(collector);
+        unpoisoned(COLLECTORS.write()).push(Arc::clone(&collector));
+        Self(collector)
+    }
+
+    /// Waits until at least `count` failures have been collected, and takes them: the first 100, if there are more.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Timeout`](crate::ErrorKind::Timeout), with those that there were, which stay collected.
+    pub fn wait_for(&self, count: u64, limit: Duration) -> Result<Vec<Failure>, Error> {
+        let Collector { name, losses, grown } = &*self.0;
+        let (mut losses, _) =
+            unpoisoned(grown.wait_timeout_while(unpoisoned(losses.lock()), limit, |l| l.failed < count));
+        if losses.failed < count {
+            return Err(Error::timeout(format_args!("{count} failures of {name:?}"), limit, losses.clone()));
+        }
+        Ok(std::mem::take(&mut *losses).failures)
+    }
+
+    /// Takes what has been collected, and succeeds if that is nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Job`](crate::ErrorKind::Job), with the failures.
+    pub fn check(&self) -> Result<(), Error> {
+        let losses: Losses = std::mem::take(&mut *unpoisoned(self.0.losses.lock()));
+        if losses.is_empty() { Ok(()) } else { Err(Error::of_jobs(format_args!("{:?}", self.0.name), losses)) }
+    }
+}
+
+impl Drop for Failures {
+    fn drop(&mut self) {
+        unpoisoned(COLLECTORS.write()).retain(|other| !Arc::ptr_eq(other, &self.0));
+    }
+}
+
+impl fmt::Debug for Failures {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Failures").field("name", &self.0.name).finish_non_exhaustive()
+    }
+}
+
+pub(super) fn offer(name: &str, failure: &Failure) {
+    for collector in unpoisoned(COLLECTORS.read()).iter().filter(|collector| collector.name == name) {
+        let mut losses: MutexGuard<'_, Losses> = unpoisoned(collector.losses.lock());
+        losses.add(failure);
+        collector.grown.notify_all();
+    }
+}
