@@ -118,11 +118,15 @@ fn branch(node: &TreeNode, depth: usize, rows: &mut Vec<Row>) {
         (state, _) => format!("{state:?}").to_lowercase(),
     };
     let class: &str = if node.state() == NodeState::Running && !node.is_stalled() { "up" } else { "down" };
-    let row: Row = Row::new(node.name(), [Cell { class, ..Cell::text(state) }, Cell::number(node.restarts())])
+    let mut row: Row = Row::new(node.name(), [Cell { class, ..Cell::text(state) }, Cell::number(node.restarts())])
         .flag(node.state() == NodeState::GaveUp, Level::Trouble, "gave up")
         .flag(node.is_crash_looping(), Level::Trouble, "crash loop")
         .flag(node.is_stalled(), Level::Trouble, "stalled")
         .flag(node.state() == NodeState::Stuck, Level::Attention, "ignores its stop");
+    // An indented name has no room beside it, so the flag takes the state's place.
+    if let Some(tag) = row.tag.take() {
+        row.cells[0] = Cell { below: std::mem::take(&mut row.cells[0].text), class: "flagged", ..Cell::text(tag) };
+    }
     let at: usize = rows.len();
     rows.push(Row { depth, ..row });
     node.children().iter().for_each(|child| branch(child, depth + 1, rows));

@@ -17,6 +17,7 @@ use super::REPORTER;
 const PATIENCE: Duration = Duration::from_secs(1);
 /// A reading that has been under way this long is trouble.
 const OVERDUE: Duration = Duration::from_secs(5);
+const FORGOTTEN: Duration = Duration::from_secs(120);
 const REST_PER_WORK: u32 = 9;
 const LONGEST_REST: Duration = Duration::from_secs(30);
 
@@ -89,7 +90,14 @@ impl<T: Send + Sync + 'static> Shared<T> {
 
     fn take(&self, _turn: OwnedMutexGuard<()>) {
         let began: Instant = Instant::now();
-        self.lock().under_way = Some(began);
+        {
+            let mut state: MutexGuard<'_, State<T>> = self.lock();
+            state.under_way = Some(began);
+            // What was read when somebody last watched, long ago, must not pass for the present.
+            if began.duration_since(state.fresh_until) > FORGOTTEN {
+                state.value = None;
+            }
+        }
         let value: Result<T, &'static str> = REPORTER.run(&self.read).map_err(|failure| {
             let class: &'static str = failure.class();
             REPORTER.log(failure, "it shows the reading before, and will try again");

@@ -26,10 +26,11 @@ pub(super) fn span(time: Duration) -> String {
     }
 }
 
-/// `12 s ago`, `now`, `in 5 min`.
+/// `12 s ago`, `just now`, `in 5 min`.
 pub(super) fn when(at: SystemTime) -> String {
     match at.elapsed().map_err(|ahead| ahead.duration()) {
-        Ok(time) | Err(time) if time.as_secs() == 0 => "now".to_owned(),
+        Ok(ago) if ago.as_secs() == 0 => "just now".to_owned(),
+        Err(ahead) if ahead.as_secs() == 0 => "now".to_owned(),
         Ok(ago) => format!("{} ago", span(ago)),
         Err(ahead) => format!("in {}", span(ahead)),
     }

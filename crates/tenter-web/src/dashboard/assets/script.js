@@ -4,6 +4,7 @@
 const PERIOD = 2000;
 const TIMEOUT = 5000;
 let heard = Date.now();
+let pointerMoved = 0;
 
 // Changes nodes in place, so that focus, selection and scrolling survive.
 function update(old, fresh) {
@@ -25,7 +26,7 @@ function show(page) {
   document.body.classList.remove("lost");
   update(document.getElementById("icon"), page.getElementById("icon"));
   // Rows come and go, and none may slide under a pointer that is about to press its button.
-  const held = document.querySelector("td form:hover")?.closest("section");
+  const held = heard - pointerMoved < PERIOD && document.querySelector("td form:hover")?.closest("section");
   if (held) page.getElementById(held.id)?.replaceWith(held.cloneNode(true));
   update(document.getElementById("live"), page.getElementById("live"));
 }
@@ -61,6 +62,7 @@ for (const time of document.querySelectorAll("time[data-at]")) {
   time.textContent += ` (${new Date(Number(time.dataset.at)).toLocaleString()})`;
 }
 
+document.addEventListener("pointermove", () => (pointerMoved = Date.now()));
 document.addEventListener("submit", (event) => {
   const question = event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
