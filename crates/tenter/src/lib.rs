@@ -86,6 +86,12 @@ fn unpoisoned<G>(result: std::sync::LockResult<G>) -> G {
 mod manual {
     #[doc = include_str!("../../../README.md")]
     struct Readme;
+    #[doc = include_str!("../../../docs/testing.md")]
+    struct Testing;
+    #[doc = include_str!("../../../docs/pool.md")]
+    struct Pool;
+    #[doc = include_str!("../../../docs/migrating.md")]
+    struct Migrating;
     #[doc = include_str!("../../../docs/errors.md")]
     struct Errors;
     #[doc = include_str!("../../../docs/debugging.md")]
