@@ -7,6 +7,8 @@
 mod chart;
 mod harness;
 mod pool;
+#[cfg(feature = "queue")]
+mod queue;
 mod row;
 mod table;
 mod timer;
@@ -44,7 +46,10 @@ struct Args {
 }
 
 fn rows() -> Vec<Row> {
-    [pool::rows(), timer::rows(), tree::rows()].into_iter().flatten().collect()
+    let rows = [pool::rows(), timer::rows(), tree::rows()].into_iter().flatten();
+    #[cfg(feature = "queue")]
+    let rows = rows.chain(queue::rows());
+    rows.collect()
 }
 
 fn main() -> Result<()> {

@@ -67,3 +67,14 @@ pub use work::{Attempt, Counters, FailedAttempt, Fate, Handler, Workers, Workers
 
 /// The version of the stored format that this release reads and writes.
 pub const FORMAT_VERSION: u32 = 1;
+
+/// The examples in the manual are tests.
+#[cfg(all(doctest, feature = "sqlite", feature = "postgres"))]
+mod manual {
+    #[doc = include_str!("../../../docs/queue.md")]
+    struct Queue;
+    #[doc = include_str!("../../../docs/scheduler.md")]
+    struct Scheduler;
+    #[doc = include_str!("../../../docs/many-machines.md")]
+    struct ManyMachines;
+}

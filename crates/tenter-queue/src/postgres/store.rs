@@ -21,7 +21,7 @@ use crate::store::{
 const NOW: &str = "(SELECT tenter_now())";
 
 /// Each name's next jobs are locked, and as many as fit the budget are updated where they lie.
-fn claim_statement(from: Phase) -> String {
+fn claim_statement(&Claim { from, wants, .. }: &Claim<'_>) -> String {
     let (open, free, count): (&str, String, String) = match from {
         Phase::Running => ("true", format!("lease_until < {NOW}"), String::new()),
         _ => (
@@ -30,21 +30,26 @@ fn claim_statement(from: Phase) -> String {
             format!(", attempts = attempts + 1, suspect = {}", from == Phase::Suspect),
         ),
     };
+    // One name's jobs come in order, and its `most` is within the budget.
+    let (order, spent, want): (&str, &str, &str) = match wants.len() {
+        1 => ("", "0", "1"),
+        _ => ("ORDER BY priority DESC, id", "sum(weight) OVER line - weight", "array_position($1, name::text)"),
+    };
     format!(
         "UPDATE tenter_jobs SET state = 2, token = $5, lease_until = {NOW} + $6 {count}
          WHERE ctid = ANY (ARRAY(
              SELECT ctid FROM (
-                 SELECT ctid, sum(weight) OVER line - weight AS spent, sum(size) OVER line - size AS bytes
+                 SELECT ctid, {spent} AS spent, sum(size) OVER line - size AS bytes
                  FROM (SELECT * FROM unnest($1, $2, $3) AS want (name, most, weight) WHERE {open} OFFSET 0) AS want,
                  LATERAL (
                      SELECT ctid, id, priority, octet_length(payload) AS size FROM tenter_jobs
                      WHERE state = {state} AND name = want.name AND {free}
                      ORDER BY priority DESC, id LIMIT want.most FOR UPDATE SKIP LOCKED
                  ) AS job
-                 WINDOW line AS (ORDER BY priority DESC, id ROWS UNBOUNDED PRECEDING)
+                 WINDOW line AS ({order} ROWS UNBOUNDED PRECEDING)
              ) AS found WHERE spent < $4 AND bytes < {MAX_CLAIM_BYTES}
          ))
-         RETURNING id, array_position($1, name::text), priority, attempts, lapses, suspect, payload",
+         RETURNING id, {want}, priority, attempts, lapses, suspect, payload",
         state = from as u8
     )
 }
@@ -98,6 +103,19 @@ impl Server {
 
 impl Store for Server {
     fn push(&self, jobs: &[NewJob]) -> Result<Vec<Option<JobId>>> {
+        // The server keeps the plans inside a function, so this is the quicker way for one job.
+        if let [job] = jobs {
+            let params: [Param<'_>; 6] = [
+                (&&*job.name, Type::TEXT),
+                (&job.payload, Type::TEXT),
+                (&job.priority, Type::INT4),
+                (&millis(job.delay), Type::INT8),
+                (&job.key, Type::TEXT),
+                (&self.options.notify, Type::BOOL),
+            ];
+            let select: &str = "SELECT tenter_push($1, $2, $3, $4 * interval '1 ms', $5, $6)";
+            return Ok(vec![self.planned(&[(select, &params)])?[0][0].get::<_, Option<i64>>(0).map(JobId)]);
+        }
         let chunks: Vec<&[NewJob]> = push::chunks(jobs);
         if let [only] = chunks[..] {
             return Ok(push::ids(&self.planned(&[(INSERT, &Columns::of(only, self.options.notify).params())])?[0]));
@@ -152,7 +170,7 @@ impl Store for Server {
                 payload: row.get::<_, &str>(6).into(),
             }
         };
-        let mut claimed: Vec<Claimed> = self.one(&claim_statement(claim.from), &params)?.iter().map(read).collect();
+        let mut claimed: Vec<Claimed> = self.one(&claim_statement(claim), &params)?.iter().map(read).collect();
         claimed.sort_by_key(|job| (Reverse(job.priority), job.id));
         Ok(claimed)
     }

@@ -6,6 +6,7 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -28,6 +29,8 @@ const MAX_IDLE: usize = 8;
 pub(crate) struct File {
     path: PathBuf,
     options: Options,
+    /// Whether this process has pushed since its last claim, which is then likely to be worth the write lock.
+    pub(super) pushed: AtomicBool,
     writer: Mutex<Writer>,
     readers: Mutex<Vec<Connection>>,
     /// For users' transactions, whose pragmas and hooks must not reach the queue's own connections.
@@ -51,8 +54,14 @@ impl File {
         }
         let connection: Connection = connect(&path, options, create).map_err(|cause| failed(&path, cause))?;
         let writer: Writer = Writer { connection, rested: Instant::now(), released: Instant::now() };
-        let file: Self =
-            Self { path, options, writer: writer.into(), readers: Mutex::default(), lent: Mutex::default() };
+        let file: Self = Self {
+            path,
+            options,
+            pushed: false.into(),
+            writer: writer.into(),
+            readers: Mutex::default(),
+            lent: Mutex::default(),
+        };
         file.migrate()?;
         Ok(file)
     }

@@ -1,10 +1,12 @@
 //! The store's statements on SQLite. States are written as numbers, so that the partial indexes apply: see `0001.sql`.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rusqlite::types::ValueRef;
-use rusqlite::{CachedStatement, Connection, OptionalExtension, Row, params};
+use rusqlite::{CachedStatement, Connection, OptionalExtension, Row, Rows, params};
 
 use super::File;
 use crate::error::Result;
@@ -54,31 +56,63 @@ fn candidates(connection: &Connection, claim: &Claim<'_>, most: i64) -> rusqlite
     Ok(found)
 }
 
+/// Jobs that were pushed together have consecutive ids, and one statement does for each such run.
 fn take(connection: &Connection, claim: &Claim<'_>) -> rusqlite::Result<Vec<Claimed>> {
-    let mut select: CachedStatement<'_> =
-        connection.prepare_cached("SELECT attempts, lapses, suspect, payload FROM tenter_jobs WHERE id = ?")?;
-    // With OR FAIL, SQLite keeps no journal to undo each statement. An error undoes the whole transaction anyway.
-    let mut update: CachedStatement<'_> = connection.prepare_cached(
-        "UPDATE OR FAIL tenter_jobs SET state = 2, attempts = ?, suspect = ?, token = ?, lease_until = ? WHERE id = ?",
+    let mut select: CachedStatement<'_> = connection.prepare_cached(
+        "SELECT attempts, lapses, suspect, payload FROM tenter_jobs WHERE id BETWEEN ? AND ? ORDER BY id",
     )?;
+    let rescue: bool = claim.from == Phase::Running;
+    let suspect: bool = claim.from == Phase::Suspect;
+    // With OR FAIL, SQLite keeps no journal to undo each statement. An error undoes the whole transaction anyway.
+    let mut update: CachedStatement<'_> = connection.prepare_cached(&format!(
+        "UPDATE OR FAIL tenter_jobs SET token = ?, lease_until = ? {} WHERE id BETWEEN ? AND ?",
+        if rescue { String::new() } else { format!(", state = 2, attempts = attempts + 1, suspect = {suspect}") }
+    ))?;
     let lease_until: i64 = now() + millis(claim.lease);
-    let (mut claimed, mut bytes): (Vec<Claimed>, usize) = (Vec::new(), 0);
-    for Candidate { priority: Reverse(priority), id, want } in claim.choose(candidates(connection, claim, i64::MAX)?) {
-        let mut job: Claimed = select.query_row([id], |row| {
-            let (attempt, lapses, suspect): (u32, u32, bool) = (row.get(0)?, row.get(1)?, row.get(2)?);
-            Ok(Claimed { id, want, priority, attempt, lapses, suspect, payload: bytes_of(row, 3)?.to_vec() })
-        })?;
-        if claim.from != Phase::Running {
-            (job.attempt, job.suspect) = (job.attempt.saturating_add(1), claim.from == Phase::Suspect);
+    let chosen: Vec<Candidate> = claim.choose(candidates(connection, claim, i64::MAX)?).collect();
+    let (mut claimed, mut bytes): (Vec<Claimed>, usize) = (Vec::with_capacity(chosen.len()), 0);
+    for run in chosen.chunk_by(|a, b| a.id + 1 == b.id) {
+        let mut rows: Rows<'_> = select.query((run[0].id, run[run.len() - 1].id))?;
+        for &Candidate { priority: Reverse(priority), id, want } in run {
+            let row: &Row<'_> = rows.next()?.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
+            let (attempt, lapses): (u32, u32) = (row.get::<_, u32>(0)? + u32::from(!rescue), row.get(1)?);
+            let suspect: bool = if rescue { row.get(2)? } else { suspect };
+            let payload: Vec<u8> = bytes_of(row, 3)?.to_vec();
+            bytes += payload.len();
+            claimed.push(Claimed { id, want, priority, attempt, lapses, suspect, payload });
+            if bytes >= MAX_CLAIM_BYTES {
+                break;
+            }
         }
-        update.execute((job.attempt, job.suspect, claim.token, lease_until, id))?;
-        bytes += job.payload.len();
-        claimed.push(job);
+        drop(rows);
+        update.execute((claim.token, lease_until, run[0].id, claimed[claimed.len() - 1].id))?;
         if bytes >= MAX_CLAIM_BYTES {
             break;
         }
     }
     Ok(claimed)
+}
+
+/// Deletes jobs that have succeeded, a run of consecutive ids at a time, and gives those that were no longer held.
+fn delete(connection: &Connection, mut tickets: Vec<Ticket>) -> rusqlite::Result<HashSet<Ticket>> {
+    const HELD: &str = "FROM tenter_jobs WHERE id BETWEEN ? AND ? AND token = ?";
+    let mut count: CachedStatement<'_> = connection.prepare_cached(&format!("SELECT count(*) {HELD}"))?;
+    let mut delete: CachedStatement<'_> = connection.prepare_cached(&format!("DELETE {HELD}"))?;
+    let mut lost: HashSet<Ticket> = HashSet::new();
+    tickets.sort_by_key(|ticket| ticket.id);
+    for run in tickets.chunk_by(|a, b| a.id + 1 == b.id && a.token == b.token) {
+        let all: (i64, i64, i64) = (run[0].id, run[run.len() - 1].id, run[0].token);
+        if run.len() > 2 && count.query_row(all, |row| row.get::<_, i64>(0))? == run.len() as i64 {
+            delete.execute(all)?;
+            continue;
+        }
+        for ticket in run {
+            if delete.execute((ticket.id, ticket.id, ticket.token))? == 0 {
+                lost.insert(*ticket);
+            }
+        }
+    }
+    Ok(lost)
 }
 
 /// SQL may have stored a blob, or text that is not UTF-8. That must fail one job, not every query that meets it.
@@ -125,7 +159,7 @@ fn put_back(connection: &Connection, Ticket { id, token }: Ticket, verdict: &Ver
 
 impl Store for File {
     fn push(&self, jobs: &[NewJob]) -> Result<Vec<Option<JobId>>> {
-        self.write(|connection| insert(connection, jobs))
+        self.write(|connection| insert(connection, jobs)).inspect(|_| self.pushed.store(true, Relaxed))
     }
 
     fn promote(&self, early: Duration) -> Result<Option<Duration>> {
@@ -147,7 +181,8 @@ impl Store for File {
 
     fn claim(&self, claim: &Claim<'_>) -> Result<Vec<Claimed>> {
         // An idle worker never takes the write lock.
-        if self.read(|connection| candidates(connection, claim, 1))?.is_empty() {
+        let likely: bool = claim.from == Phase::Ready && self.pushed.swap(false, Relaxed);
+        if !likely && self.read(|connection| candidates(connection, claim, 1))?.is_empty() {
             return Ok(Vec::new());
         }
         self.write(|connection| take(connection, claim))
@@ -172,11 +207,10 @@ impl Store for File {
 
     fn settle(&self, verdicts: &[(Ticket, &Verdict)]) -> Result<Vec<Standing>> {
         self.write(|connection| {
-            let mut delete: CachedStatement<'_> =
-                connection.prepare_cached("DELETE FROM tenter_jobs WHERE id = ? AND token = ?")?;
+            let done = verdicts.iter().filter(|(_, verdict)| matches!(verdict, Verdict::Delete));
+            let lost: HashSet<Ticket> = delete(connection, done.map(|(ticket, _)| *ticket).collect())?;
             let settle = |&(ticket, verdict): &(Ticket, &Verdict)| match verdict {
-                Verdict::Delete if delete.execute((ticket.id, ticket.token))? == 1 => Ok(Standing::Held),
-                Verdict::Delete => Ok(Standing::Lost),
+                Verdict::Delete => Ok(if lost.contains(&ticket) { Standing::Lost } else { Standing::Held }),
                 _ => put_back(connection, ticket, verdict),
             };
             verdicts.iter().map(settle).collect()

@@ -110,6 +110,7 @@ pub(crate) struct Claim<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Want {
     pub(crate) name: &'static str,
+    /// No more than the budget would allow if this were the only name.
     pub(crate) most: i64,
     pub(crate) weight: i64,
 }

@@ -145,8 +145,8 @@ impl Claimer {
             (lane.more, lane.refill_at) = (true, lane.waiting.len() / 2);
         }
         floor.seek_suspect[crew as usize] |= from == Phase::Suspect;
-        if floor.stage != Stage::Working {
-            floor.hand_back(|_| true);
+        if floor.stage != Stage::Working || floor.returned != plan.returned {
+            floor.hand_back(|lane| lane.crew == crew);
             engine.bells.settler.notify_one();
         }
         let (threads, watch_asleep): (usize, bool) = (floor.slots[Crew::Threads as usize], floor.watch_asleep);

@@ -183,10 +183,15 @@ impl Engine {
         let mut floor: MutexGuard<'_, Floor> = self.floor.lock();
         while floor.stage < Stage::Closed {
             let now: Instant = Instant::now();
-            floor.hand_back(|lane| {
-                let stuck: bool = lane.waiting.front().is_some_and(|job| now - job.arrived >= HOLD);
-                stuck.then(|| lane.forget()).is_some()
-            });
+            // The whole crew's go back together, so that they start in order when they come again.
+            let mut stuck: [bool; 2] = [false; 2];
+            for lane in &mut floor.lanes {
+                if lane.waiting.front().is_some_and(|job| now - job.arrived >= HOLD) {
+                    lane.forget();
+                    stuck[lane.crew as usize] = true;
+                }
+            }
+            floor.hand_back(|lane| stuck[lane.crew as usize]);
             if !floor.finished.is_empty() {
                 self.bells.settler.notify_one();
             }

@@ -44,6 +44,8 @@ pub(super) struct Plan {
     /// The lane of each want.
     pub(super) lanes: Vec<usize>,
     pub(super) budget: i64,
+    /// The floor's `returned` when it was made.
+    pub(super) returned: u64,
 }
 
 #[derive(Default)]
@@ -58,6 +60,8 @@ pub(super) struct Floor {
     /// How many jobs were ever put in `finished`, and how many of those are settled. They are settled in order.
     pub(super) handed_in: u64,
     pub(super) settled: u64,
+    /// What `handed_in` was when waiting jobs were last handed back. A claim before they are settled would overtake them.
+    pub(super) returned: u64,
     pub(super) untold: VecDeque<(usize, FailedAttempt)>,
     pub(super) telling: usize,
     /// Whether a claim is on its way.
@@ -94,6 +98,9 @@ impl Floor {
 
     /// `None` if the crew has no room, or has so much in hand that a claim can wait until it would be larger.
     pub(super) fn plan(&self, crew: Crew, policies: &[Policy], now: Instant) -> Option<Plan> {
+        if self.settled < self.returned {
+            return None;
+        }
         let slots: usize = self.slots[crew as usize];
         let mut loads: Vec<i64> =
             self.lanes.iter().map(|lane| lane.waiting.len() as i64 * lane.weight(slots)).collect();
@@ -108,7 +115,7 @@ impl Floor {
         if (supplied && budget < whole / 2) || self.owed() > 2 * MAX_AHEAD || bytes() >= MAX_CLAIM_BYTES {
             return None;
         }
-        let mut plan: Plan = Plan { wants: Vec::new(), lanes: Vec::new(), budget };
+        let mut plan: Plan = Plan { wants: Vec::new(), lanes: Vec::new(), budget, returned: self.returned };
         for (index, lane) in own() {
             let room: i64 = budget.min(lane.limit.min(slots) as i64 * SLOT - loads[index]);
             if room > 0 {
@@ -157,10 +164,11 @@ impl Floor {
     }
 
     /// Hands back all the waiting jobs of each lane for which `which` says so.
-    pub(super) fn hand_back(&mut self, mut which: impl FnMut(&mut Lane) -> bool) {
+    pub(super) fn hand_back(&mut self, which: impl Fn(&Lane) -> bool) {
         for lane in &mut self.lanes {
-            if which(lane) {
+            if !lane.waiting.is_empty() && which(lane) {
                 self.handed_in += lane.waiting.len() as u64;
+                self.returned = self.handed_in;
                 self.finished.extend(lane.waiting.drain(..).map(|job| Finished::handed_back(job.held)));
             }
         }

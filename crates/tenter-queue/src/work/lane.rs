@@ -80,7 +80,7 @@ impl Lane {
 
     /// The weight of one job. A name earns a larger batch only as its jobs prove quick.
     pub(super) fn weight(&self, slots: usize) -> i64 {
-        let unproven: i64 = SLOT / (i64::from(self.seen) + 1);
+        let unproven: i64 = SLOT / (4 * i64::from(self.seen) + 1);
         weight_of(self.cost).max(unproven).max(SLOT * slots as i64 / MAX_AHEAD as i64).min(SLOT)
     }
 }

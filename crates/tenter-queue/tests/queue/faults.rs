@@ -38,9 +38,20 @@ fn a_worker_that_lost_its_lease_changes_nothing_and_reports_it(place: &Place) {
 
 fn a_job_that_finishes_while_it_is_rescued_stays_done(place: &Place) {
     let queue: Queue = place.open();
+    // Every first attempt's lease is always expired, so each rescue races the jobs that are running.
+    place.sql(match place.is_sqlite() {
+        true => {
+            "CREATE TRIGGER expire AFTER UPDATE ON tenter_jobs WHEN NEW.attempts = 1 AND NEW.lease_until > 0
+             BEGIN UPDATE tenter_jobs SET lease_until = 0 WHERE id = NEW.id; END"
+        }
+        false => {
+            "CREATE FUNCTION expire() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.lease_until = 0; RETURN NEW; END';
+             CREATE TRIGGER expire BEFORE UPDATE ON tenter_jobs FOR EACH ROW WHEN (NEW.attempts = 1) EXECUTE FUNCTION expire()"
+        }
+    });
     let start = || {
         let workers = workers(&place.open()).threads(8).lease(200 * MS).max_attempts(1000).on_error(|_| ());
-        workers.handle(|Number(n), _| std::thread::sleep(MS * (n % 20) as u32)).start().unwrap()
+        workers.handle(|Number(n), _| std::thread::sleep(MS * 5 * n as u32)).start().unwrap()
     };
     let both = [start(), start()];
     let total = |count: fn(&tenter_queue::Counters) -> u64| -> u64 {
@@ -49,10 +60,7 @@ fn a_job_that_finishes_while_it_is_rescued_stays_done(place: &Place) {
     let mut jobs: u64 = 0;
     eventually(|| {
         jobs += queue.push_all((0..20).map(number)).unwrap().len() as u64;
-        let lock: &str = if place.is_sqlite() { "" } else { "FOR UPDATE SKIP LOCKED" };
-        place.sql(&format!(
-            "UPDATE tenter_jobs SET lease_until = 0 WHERE id IN (SELECT id FROM tenter_jobs WHERE state = 2 {lock})"
-        ));
+        both[0].wait_until_empty(LIMIT).unwrap();
         total(|counters| counters.leases_lost) >= 20
     });
     both.iter().for_each(finish);

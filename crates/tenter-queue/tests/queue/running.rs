@@ -49,15 +49,18 @@ fn a_name_keeps_to_its_limit_and_holds_up_no_other(place: &Place) {
 fn slow_jobs_are_claimed_only_for_free_workers(place: &Place) {
     let (queue, (tell, heard)) = (place.open(), hearing());
     queue.push_all((0..12).map(number)).unwrap();
+    let turn = std::sync::Mutex::new(());
     let slow = move |Number(_), _: &Attempt| {
         std::thread::sleep(30 * MS);
+        let _in_turn = turn.lock().unwrap();
         tell(queue.jobs(Filter::all().state(State::Running), 100).unwrap().len());
     };
     let workers = workers(&place.open()).handle(slow).start().unwrap();
     finish(&workers);
-    // Two run, and the two before them may still be on their way to being settled.
-    assert!(heard.so_far()[..2].iter().all(|&claimed| claimed <= 3));
-    assert_eq!(workers.counters()["number"].handed_back, 0);
+    // Two run, and those before them may still be on their way to being settled.
+    for (finished, claimed) in heard.so_far().into_iter().enumerate() {
+        assert!(claimed <= 2 + finished, "{claimed} were claimed when {finished} had finished");
+    }
 }
 
 fn jobs_claimed_ahead_go_to_idle_workers_when_a_name_turns_slow(place: &Place) {
