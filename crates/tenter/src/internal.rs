@@ -38,6 +38,12 @@ impl Reporter {
         }
     }
 
+    /// Runs part of a task that must tidy up after a crash. Its `Err` or panic is counted, sent and logged as one.
+    pub fn crash<T>(&self, part: impl FnOnce() -> Result<T, Failure>, next: &str) -> Option<T> {
+        let ended = crate::report::Happening::Crashed { restarts: 0, restart_in: None };
+        catch(part).map_err(|caught| self.0.discard(self.0.crashed(*caught, ended, next))).ok()
+    }
+
     /// Runs user code that is not a job, and reports its panic. `what` names the code, as in "its handler".
     pub fn guard<T>(&self, what: &'static str, run: impl FnOnce() -> T) -> Option<T> {
         self.0.guard(what, run)

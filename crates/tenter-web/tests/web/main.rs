@@ -1,3 +1,4 @@
 //! The contract of `tenter-web`, through its public API and over loopback.
 
 mod dashboard;
+mod support;

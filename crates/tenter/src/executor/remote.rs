@@ -49,11 +49,13 @@ pub enum Fired {
     TooSoon,
     /// No such action is pending: it was never sent, was fired before, or was cancelled.
     Unknown,
+    /// The system refused a thread for the task, which is still pending.
+    NoThread,
 }
 
 /// One connection's source of executors. Dropping it closes it, so its [`Clock`] should not own it.
 pub struct Remote {
-    pool: Hold,
+    pool: Option<Hold>,
     link: Arc<Link>,
 }
 
@@ -75,16 +77,25 @@ struct Actions {
 impl Remote {
     /// Its tasks run on `pool`, and are reported under that pool's name.
     pub fn new(pool: &Pool, clock: Arc<dyn Clock>) -> Self {
-        Self { pool: pool.hold(), link: Arc::new(Link { clock, executors: Roster::new(), actions: Mutex::default() }) }
+        Self::at(Some(pool.hold()), clock)
+    }
+
+    /// Its tasks run on the process-wide threads, where one that blocks holds up no other.
+    pub fn process_wide(clock: Arc<dyn Clock>) -> Self {
+        Self::at(None, clock)
+    }
+
+    fn at(pool: Option<Hold>, clock: Arc<dyn Clock>) -> Self {
+        Self { pool, link: Arc::new(Link { clock, executors: Roster::new(), actions: Mutex::default() }) }
     }
 
     /// A new executor, whose wait covers only its own tasks.
     pub fn executor(&self) -> Executor {
-        let shared: Arc<Shared> = Shared::new(Some(self.pool.lease()), Some(Arc::clone(&self.link)));
+        let shared: Arc<Shared> = Shared::new(self.pool.as_ref().map(Hold::lease), Some(Arc::clone(&self.link)));
         if !self.link.executors.add(Arc::downgrade(&shared)) {
             shared.close();
         }
-        Executor::of(shared, Some(self.pool.clone()))
+        Executor::of(shared, self.pool.clone())
     }
 
     /// The clock of the connection whose task is running, if it is a `C`.
@@ -108,7 +119,10 @@ impl Remote {
             if early || !matches!(state.tasks[key], Stage::Armed { .. }) {
                 return Fired::TooSoon;
             }
-            shared.post(state).expect("a pool takes work until it has cancelled every action");
+            // A pool takes work until it has cancelled every action, so only the process-wide threads can refuse.
+            if shared.post(state).is_err() {
+                return Fired::NoThread;
+            }
             match state.beats.get_mut(&key) {
                 Some(beat) => beat.due = beat.due.max(now).plus(beat.period),
                 None => {

@@ -1,0 +1,155 @@
+//! The handle to one stream or socket.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
+
+use axum::body::Bytes;
+use tenter::__internal::Remote;
+use tenter::Executor;
+
+use crate::dispatch::protocol::ToClient;
+use crate::error::{Error, ErrorKind};
+use crate::outbox::{End, Frame, Outbox};
+use crate::settings::Settings;
+use crate::{sse, unpoisoned};
+
+/// What is at the far end of a [`Connection`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ConnectionKind {
+    /// Server-sent events, from [`Hub::stream`](crate::Hub::stream).
+    Stream,
+    /// A websocket with the application's own messages, from [`Hub::socket`](crate::Hub::socket).
+    Socket,
+    /// A websocket that takes actions, from [`Hub::dispatch`](crate::Hub::dispatch).
+    Dispatch,
+}
+
+/// One stream or socket. Clones are handles to the same one, work on any thread, and do not keep it open.
+///
+/// ```
+/// # let hub = tenter_web::Hub::new();
+/// for connection in hub.connections() {
+///     if connection.user() == Some("ada") {
+///         connection.close(); // she has signed out
+///     }
+/// }
+/// ```
+#[derive(Clone)]
+pub struct Connection(pub(crate) Arc<Line>);
+
+pub(crate) struct Line {
+    pub(crate) id: u64,
+    pub(crate) kind: ConnectionKind,
+    pub(crate) user: Option<String>,
+    pub(crate) channels: Vec<String>,
+    pub(crate) opened_at: SystemTime,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) outbox: Outbox,
+    /// Set while a dispatch connection is listed. Its clock holds this line, so taking it breaks a cycle.
+    pub(crate) remote: Mutex<Option<Arc<Remote>>>,
+}
+
+impl Connection {
+    /// A number that its hub gives to no other connection. A client that reconnects gets a new one.
+    pub fn id(&self) -> u64 {
+        self.0.id
+    }
+
+    /// Whether it is a stream, a socket, or a socket that takes actions.
+    pub fn kind(&self) -> ConnectionKind {
+        self.0.kind
+    }
+
+    /// The user that its route gave it.
+    pub fn user(&self) -> Option<&str> {
+        self.0.user.as_deref()
+    }
+
+    /// The channels that it hears, sorted.
+    pub fn channels(&self) -> &[String] {
+        &self.0.channels
+    }
+
+    /// When its request was accepted.
+    pub fn opened_at(&self) -> SystemTime {
+        self.0.opened_at
+    }
+
+    /// Queues text for this connection alone, and never waits. It is not replayed after a reconnect.
+    ///
+    /// # Errors
+    ///
+    /// [`TooLarge`](ErrorKind::TooLarge), or [`Closed`](ErrorKind::Closed). A callback may pass that on with `?`: when
+    /// its own connection has closed, it is no crash.
+    pub fn send(&self, text: &str) -> Result<(), Error> {
+        self.0.settings.check_size(text.len())?;
+        self.push(match self.0.kind {
+            ConnectionKind::Stream => Frame::Bytes(sse::event(None, None, text)),
+            ConnectionKind::Socket => Frame::Text(text.into()),
+            ConnectionKind::Dispatch => ToClient::Event { channel: None, data: text.into() }.frame(),
+        })
+    }
+
+    /// Queues a binary message on a [socket](ConnectionKind::Socket).
+    ///
+    /// # Errors
+    ///
+    /// As [`send`](Self::send), or [`InvalidArgument`](ErrorKind::InvalidArgument) on another kind of connection.
+    pub fn send_binary(&self, bytes: impl Into<Bytes>) -> Result<(), Error> {
+        if self.0.kind != ConnectionKind::Socket {
+            return Err(Error::invalid(format!("connection {} carries only text; use `send`", self.0.id)));
+        }
+        let bytes: Bytes = bytes.into();
+        self.0.settings.check_size(bytes.len())?;
+        self.push(Frame::Bytes(bytes))
+    }
+
+    /// A new executor whose tasks are actions: this client times them, and they run on the server. Its `wait` covers
+    /// only its own tasks. An action reaches its user through [`Client::of`](crate::Client::of).
+    ///
+    /// # Errors
+    ///
+    /// [`Closed`](ErrorKind::Closed), or [`InvalidArgument`](ErrorKind::InvalidArgument) unless it is a
+    /// [dispatch](ConnectionKind::Dispatch) connection.
+    pub fn executor(&self) -> Result<Executor, Error> {
+        if self.0.kind != ConnectionKind::Dispatch {
+            return Err(Error::invalid(format!("connection {} takes no actions; see `Hub::clients`", self.0.id)));
+        }
+        Ok(self.remote().ok_or_else(|| self.gone())?.executor())
+    }
+
+    /// Closes it once what is queued has been sent. A browser's stream, and the dispatch clients, then connect again.
+    pub fn close(&self) {
+        self.0.outbox.end(End::Closed);
+    }
+
+    /// Whether it has closed, for any reason.
+    pub fn is_closed(&self) -> bool {
+        self.0.outbox.reason().is_some()
+    }
+
+    /// A future that is ready once it has closed.
+    pub fn closed(&self) -> impl Future<Output = ()> + Send + Sync + Unpin + use<> {
+        self.0.outbox.ended()
+    }
+
+    pub(crate) fn push(&self, frame: Frame) -> Result<(), Error> {
+        if self.0.outbox.push(frame) { Ok(()) } else { Err(self.gone()) }
+    }
+
+    pub(crate) fn remote(&self) -> Option<Arc<Remote>> {
+        unpoisoned(self.0.remote.lock()).clone()
+    }
+
+    pub(crate) fn gone(&self) -> Error {
+        Error::new(ErrorKind::Closed, format!("connection {} has closed", self.0.id))
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection").field("id", &self.0.id).field("kind", &self.0.kind).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,58 @@
+//! What this crate's own calls return.
+
+use std::fmt;
+
+/// Why a call was refused, or got no answer.
+///
+/// ```
+/// let error = tenter_web::Hub::new().broadcast("two\nlines", "hello").unwrap_err();
+/// assert_eq!(error.kind(), tenter_web::ErrorKind::InvalidArgument);
+/// ```
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    what: String,
+}
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The connection has closed, or could not be made.
+    Closed,
+    /// A message is over the hub's size limit.
+    TooLarge,
+    /// Too many actions are waiting for people already.
+    Busy,
+    /// A question was not answered, or a shutdown did not finish, in time.
+    Timeout,
+    /// The action that asked is no longer [wanted](tenter::Context::wanted).
+    Cancelled,
+    /// A question was asked inside a transaction.
+    InTransaction,
+    /// A setting, name or form is wrong, or the call does not suit this connection or thread.
+    InvalidArgument,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, what: impl Into<String>) -> Self {
+        Self { kind, what: what.into() }
+    }
+
+    pub(crate) fn invalid(what: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidArgument, what)
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.what)
+    }
+}
+
+impl std::error::Error for Error {}

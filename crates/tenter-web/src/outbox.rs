@@ -1,0 +1,134 @@
+//! What a connection has yet to send, and why it ended. Any thread fills it, and the connection's writer empties it.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard};
+use std::task::{Poll, Waker};
+
+use axum::body::Bytes;
+use axum::extract::ws::Utf8Bytes;
+use tenter::__internal::{context, stop};
+use tenter::Context;
+
+use crate::unpoisoned;
+
+/// What a frame costs beyond its bytes, so that empty ones are bounded too.
+pub(crate) const OVERHEAD: usize = 48;
+/// How many places an empty queue keeps after a burst.
+const KEPT_PLACES: usize = 16;
+
+/// Encoded once, and shared by all who get it.
+#[derive(Clone, Debug)]
+pub(crate) enum Frame {
+    Text(Utf8Bytes),
+    /// A socket's binary message, or a piece of a stream's body.
+    Bytes(Bytes),
+    Ping,
+}
+
+impl Frame {
+    pub(crate) fn cost(&self) -> usize {
+        OVERHEAD
+            + match self {
+                Self::Text(text) => text.len(),
+                Self::Bytes(bytes) => bytes.len(),
+                Self::Ping => 0,
+            }
+    }
+}
+
+/// Why a connection ended. The first reason stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum End {
+    /// The client went away, or fell silent.
+    Left,
+    /// The application closed it.
+    Closed,
+    Shutdown,
+    /// A callback failed, which has been reported.
+    Failed,
+    /// The client does not keep up. Here and below, the text is what to say of it.
+    Slow(&'static str),
+    TooLarge,
+    Garbled(&'static str),
+}
+
+pub(crate) struct Outbox {
+    limit: usize,
+    queue: Mutex<Queue>,
+    ended: Context,
+}
+
+#[derive(Default)]
+struct Queue {
+    frames: VecDeque<Frame>,
+    cost: usize,
+    end: Option<End>,
+    writer: Option<Waker>,
+}
+
+impl Outbox {
+    pub(crate) fn new(limit: usize) -> Self {
+        Self { limit, queue: Mutex::default(), ended: context() }
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        unpoisoned(self.queue.lock())
+    }
+
+    /// Says whether the frame was taken. One that goes over the limit ends the connection, unless it is the only one.
+    pub(crate) fn push(&self, frame: Frame) -> bool {
+        let mut queue: MutexGuard<'_, Queue> = self.queue();
+        if queue.end.is_some() {
+            return false;
+        }
+        if queue.cost + frame.cost() > self.limit && !queue.frames.is_empty() {
+            self.end_locked(queue, End::Slow("it reads too slowly, and went over the limit on unsent data"));
+            return false;
+        }
+        queue.cost += frame.cost();
+        queue.frames.push_back(frame);
+        let writer: Option<Waker> = queue.writer.take();
+        drop(queue);
+        writer.into_iter().for_each(Waker::wake);
+        true
+    }
+
+    /// The next frame, or `None` when there will be no more.
+    pub(crate) fn poll_next(&self, waker: &Waker) -> Poll<Option<Frame>> {
+        let mut queue: MutexGuard<'_, Queue> = self.queue();
+        if let Some(frame) = queue.frames.pop_front() {
+            queue.cost -= frame.cost();
+            return Poll::Ready(Some(frame));
+        }
+        if queue.end.is_some() {
+            return Poll::Ready(None);
+        }
+        queue.frames.shrink_to(KEPT_PLACES);
+        queue.writer = Some(waker.clone());
+        Poll::Pending
+    }
+
+    /// Takes no more. What is queued is still sent, if the client is there to read it.
+    pub(crate) fn end(&self, end: End) {
+        self.end_locked(self.queue(), end);
+    }
+
+    fn end_locked(&self, mut queue: MutexGuard<'_, Queue>, end: End) {
+        queue.end.get_or_insert(end);
+        if matches!(end, End::Left | End::Slow(_)) {
+            (queue.frames, queue.cost) = (VecDeque::new(), 0);
+        }
+        let writer: Option<Waker> = queue.writer.take();
+        drop(queue);
+        writer.into_iter().for_each(Waker::wake);
+        stop(&self.ended);
+    }
+
+    pub(crate) fn reason(&self) -> Option<End> {
+        self.queue().end
+    }
+
+    pub(crate) fn ended(&self) -> impl Future<Output = ()> + Send + Sync + Unpin + use<> {
+        self.ended.stopped()
+    }
+}

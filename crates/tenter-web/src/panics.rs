@@ -1,0 +1,83 @@
+//! A handler's panic becomes a 500 and a report.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::LazyLock;
+use std::task::{Context, Poll};
+
+use axum::extract::MatchedPath;
+use axum::http::{Method, Request, StatusCode};
+use axum::response::{IntoResponse, Response};
+use futures_util::future::BoxFuture;
+use tenter::__internal::Reporter;
+use tenter::Failure;
+use tower::{Layer, Service};
+
+static HANDLERS: LazyLock<Reporter> = LazyLock::new(|| Reporter::new("handler", "tenter.handler"));
+
+/// A tower layer that answers a handler's panic with 500, and counts, sends and logs it as a job failure under the name
+/// `tenter.handler`. The response says nothing of the panic. The log names the route, and not the path that was asked for.
+///
+/// ```
+/// use axum::{Router, routing::get};
+///
+/// let app: Router = Router::new().route("/", get(|| async { "hello" })).layer(tenter_web::CatchPanicLayer::new());
+/// ```
+///
+/// A panic in a response's body comes after the status has been sent, and is out of its reach.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct CatchPanicLayer;
+
+impl CatchPanicLayer {
+    /// The layer.
+    pub fn new() -> Self {
+        Self
+    }
+}
+
+impl<S> Layer<S> for CatchPanicLayer {
+    type Service = CatchPanic<S>;
+
+    fn layer(&self, inner: S) -> CatchPanic<S> {
+        CatchPanic(inner)
+    }
+}
+
+/// The service that [`CatchPanicLayer`] makes.
+#[derive(Clone, Debug)]
+pub struct CatchPanic<S>(S);
+
+impl<S, B> Service<Request<B>> for CatchPanic<S>
+where
+    S: Service<Request<B>, Response: IntoResponse, Future: Send + 'static>,
+{
+    type Response = Response;
+    type Error = S::Error;
+    type Future = BoxFuture<'static, Result<Response, S::Error>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.0.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let (method, route): (Method, Option<MatchedPath>) =
+            (request.method().clone(), request.extensions().get().cloned());
+        let fail = move |failure: Failure| -> Response {
+            let route: &str = route.as_ref().map_or("(no route)", MatchedPath::as_str);
+            HANDLERS.log(failure, &format!("{method} {route} was answered with 500"));
+            StatusCode::INTERNAL_SERVER_ERROR.into_response()
+        };
+        let mut handler: Pin<Box<S::Future>> = match HANDLERS.run(|| Ok(Box::pin(self.0.call(request)))) {
+            Ok(handler) => handler,
+            Err(failure) => {
+                let response: Response = fail(failure);
+                return Box::pin(async { Ok(response) });
+            }
+        };
+        Box::pin(poll_fn(move |cx| {
+            let poll = || Ok(handler.as_mut().poll(cx).map_ok(IntoResponse::into_response));
+            HANDLERS.run(poll).unwrap_or_else(|failure| Poll::Ready(Ok(fail(failure))))
+        }))
+    }
+}

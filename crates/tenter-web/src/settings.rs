@@ -1,0 +1,184 @@
+//! A hub's limits and options.
+
+use std::fmt;
+use std::time::Duration;
+
+use tenter::{Pool, Transactions};
+
+use crate::dispatch::Database;
+use crate::error::{Error, ErrorKind};
+use crate::hub::Hub;
+use crate::origin::Origin;
+
+const MOST_CONNECTIONS: usize = 10_000_000;
+const MAX_CHANNEL_NAME: usize = 200;
+
+pub(crate) struct Settings {
+    pub(crate) max_connections: usize,
+    pub(crate) max_message: usize,
+    pub(crate) max_unsent: usize,
+    pub(crate) replay: usize,
+    pub(crate) heartbeat: Duration,
+    pub(crate) max_silence: Duration,
+    pub(crate) origins: Vec<Origin>,
+    pub(crate) pool: Option<Pool>,
+    pub(crate) database: Option<Database>,
+    pub(crate) answer_timeout: Duration,
+}
+
+impl Settings {
+    pub(crate) fn check_size(&self, bytes: usize) -> Result<(), Error> {
+        if bytes <= self.max_message {
+            return Ok(());
+        }
+        let what: String = format!("a message of {bytes} bytes is over the hub's `max_message`, {}", self.max_message);
+        Err(Error::new(ErrorKind::TooLarge, what))
+    }
+}
+
+/// A channel's name is a stream's event name, so it cannot hold what that format would change, or be one of ours.
+pub(crate) fn check_channel(name: &str) -> Result<(), Error> {
+    let fault: &str = if name.is_empty() || name.len() > MAX_CHANNEL_NAME {
+        "it must have 1 to 200 bytes"
+    } else if name.contains(char::is_control) {
+        "it holds a control character"
+    } else if ["open", "error", crate::sse::RESET, crate::sse::REFUSED].contains(&name) {
+        "a stream has an event of its own by that name"
+    } else {
+        return Ok(());
+    };
+    let shown: String = name.chars().take(MAX_CHANNEL_NAME).collect();
+    Err(Error::invalid(format!("{shown:?} cannot name a channel: {fault}")))
+}
+
+/// The options of a [`Hub`].
+///
+/// ```
+/// let hub = tenter_web::Hub::builder().max_connections(500).allow_origin("https://app.example").build()?;
+/// # Ok::<(), tenter_web::Error>(())
+/// ```
+#[must_use = "a builder makes nothing until `build`"]
+pub struct HubBuilder {
+    settings: Settings,
+    max_silence: Option<Duration>,
+    origins: Vec<String>,
+}
+
+impl HubBuilder {
+    pub(crate) fn new() -> Self {
+        let settings: Settings = Settings {
+            max_connections: 10_000,
+            max_message: 64 << 10,
+            max_unsent: 1 << 20,
+            replay: 4 << 20,
+            heartbeat: Duration::from_secs(15),
+            max_silence: Duration::from_secs(45),
+            origins: Vec::new(),
+            pool: None,
+            database: None,
+            answer_timeout: Duration::from_secs(300),
+        };
+        Self { settings, max_silence: None, origins: Vec::new() }
+    }
+
+    /// How many streams and sockets may be open at once. The default is 10,000.
+    pub fn max_connections(mut self, count: usize) -> Self {
+        self.settings.max_connections = count;
+        self
+    }
+
+    /// The size of the largest message, in either direction. The default is 64 KiB.
+    pub fn max_message(mut self, bytes: usize) -> Self {
+        self.settings.max_message = bytes;
+        self
+    }
+
+    /// How much may be queued for one connection. Past it, the connection is closed and reported. The default is 1 MiB.
+    pub fn max_unsent(mut self, bytes: usize) -> Self {
+        self.settings.max_unsent = bytes;
+        self
+    }
+
+    /// How much of the latest broadcasts, on all channels together, is kept for streams that reconnect. The default is
+    /// 4 MiB.
+    pub fn replay(mut self, bytes: usize) -> Self {
+        self.settings.replay = bytes;
+        self
+    }
+
+    /// How often a stream gets a line, and a socket a ping. The default is 15 seconds.
+    pub fn heartbeat(mut self, period: Duration) -> Self {
+        self.settings.heartbeat = period;
+        self
+    }
+
+    /// How long a socket may send nothing, not even the answer to a ping, before it is taken to have left. The default
+    /// is 45 seconds, or three heartbeats if that is longer.
+    pub fn max_silence(mut self, limit: Duration) -> Self {
+        self.max_silence = Some(limit);
+        self
+    }
+
+    /// Lets pages of another origin, such as `https://app.example`, open sockets. Call it once for each.
+    pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
+        self.origins.push(origin.into());
+        self
+    }
+
+    /// Runs actions on this pool, and reports them under its name. At most half its workers wait for people at a time,
+    /// so on a pool of one, no action can ask a question.
+    ///
+    /// By default actions run on the process-wide threads of [`tenter::Executor::current`], where 256 may wait.
+    pub fn pool(mut self, pool: &Pool) -> Self {
+        self.settings.pool = Some(pool.clone());
+        self
+    }
+
+    /// Where [`Client::transaction`](crate::Client::transaction) gets its transactions.
+    pub fn transactions<D>(mut self, database: D) -> Self
+    where
+        D: Transactions<Transaction: 'static> + 'static,
+    {
+        self.settings.database = Some(Database::new(database));
+        self
+    }
+
+    /// How long a person has to answer a question. The default is five minutes.
+    pub fn answer_timeout(mut self, limit: Duration) -> Self {
+        self.settings.answer_timeout = limit;
+        self
+    }
+
+    /// Makes the hub. It starts no thread or task, and needs no runtime yet.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](ErrorKind::InvalidArgument), naming the setting that cannot work.
+    pub fn build(self) -> Result<Hub, Error> {
+        let Self { mut settings, max_silence, origins } = self;
+        let beats = |count: u32| -> Duration { settings.heartbeat.saturating_mul(count) };
+        settings.max_silence = max_silence.unwrap_or(settings.max_silence.max(beats(3)));
+        let rules: [(bool, &str); 6] = [
+            ((1..=MOST_CONNECTIONS).contains(&settings.max_connections), "`max_connections` must be 1 to 10,000,000"),
+            (settings.max_message > 0, "`max_message` cannot be zero"),
+            (settings.max_unsent >= settings.max_message.max(1024), "`max_unsent` must hold `max_message`, and 1 KiB"),
+            (!settings.heartbeat.is_zero(), "`heartbeat` cannot be zero"),
+            (settings.max_silence >= beats(2), "`max_silence` must be at least two heartbeats"),
+            (!settings.answer_timeout.is_zero(), "`answer_timeout` cannot be zero"),
+        ];
+        if let Some((_, rule)) = rules.iter().find(|(holds, _)| !holds) {
+            return Err(Error::invalid(format!("a hub's {rule}")));
+        }
+        for text in origins {
+            let invalid = || Error::invalid(format!("{text:?} is no origin; write one as \"https://app.example\""));
+            settings.origins.push(Origin::parse(&text).ok_or_else(invalid)?);
+        }
+        Ok(Hub::with(settings))
+    }
+}
+
+impl fmt::Debug for HubBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HubBuilder").field("origins", &self.origins).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,22 @@
+//! The text of server-sent events. axum's `Event` is encoded anew for each listener, and this once for all.
+
+use axum::body::Bytes;
+
+/// Sent in place of a replay that would have a gap.
+pub(crate) const RESET: &str = "tenter.reset";
+/// All that a stream gets when the hub has no room for it.
+pub(crate) const REFUSED: &str = "tenter.refused";
+
+/// `id` and `name` hold no line break. Each one in `data`, of whichever kind, arrives as `\n`.
+pub(crate) fn event(id: Option<&str>, name: Option<&str>, data: &str) -> Bytes {
+    let fields = [("id: ", id), ("event: ", name)].into_iter().filter_map(|(field, value)| Some((field, value?)));
+    let lines = data.split("\r\n").flat_map(|part| part.split(['\r', '\n'])).map(|line| ("data: ", line));
+    let mut text: String = fields.chain(lines).flat_map(|(field, value)| [field, value, "\n"]).collect();
+    text.push('\n');
+    text.into_boxed_str().into_boxed_bytes().into()
+}
+
+/// Moves the client's `Last-Event-ID` on, and is no event.
+pub(crate) fn position(id: &str) -> Bytes {
+    format!("id: {id}\n\n").into()
+}
