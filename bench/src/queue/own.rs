@@ -66,7 +66,7 @@ pub fn drain(store: Store, jobs: u64, behind: u64) -> Result<Drained> {
     }
     let micros: f64 = start.elapsed().as_secs_f64() * 1e6 / settled() as f64;
     let resident: usize = memory_stats::memory_stats().context("no memory figures here")?.physical_mem;
-    workers.stop(LIMIT)?;
+    workers.shutdown(LIMIT)?;
     let left: u64 = queue.counts(u64::MAX)?.iter().map(|count| count.jobs).sum();
     ensure!(RUNS.load(Relaxed) == settled() && settled() + left == jobs + behind, "jobs were lost or run twice");
     Ok(Drained { micros, mebibytes: resident as f64 / f64::from(1 << 20) })
@@ -86,6 +86,6 @@ pub fn start(store: Store) -> Result<f64> {
         Ok(started.recv_timeout(LIMIT)? - pushed)
     };
     let waits: Vec<Duration> = (0..PUSHES).map(time).collect::<Result<_>>()?;
-    workers.stop(LIMIT)?;
+    workers.shutdown(LIMIT)?;
     Ok(median_millis(waits))
 }

@@ -42,8 +42,10 @@ pub enum ErrorKind {
     Busy,
     /// The database could not be reached, or refused the request.
     Database,
-    /// A wait or a stop ran out of time.
+    /// A wait or a shutdown ran out of time.
     Timeout,
+    /// A handler or `on_error` waited for its own workers.
+    SelfJoin,
     /// The operating system refused a thread.
     Spawn,
 }

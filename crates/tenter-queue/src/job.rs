@@ -80,7 +80,7 @@ impl FromStr for JobId {
 /// use tenter_queue::{NewJob, Queue};
 ///
 /// let queue = Queue::open("memory:")?;
-/// let job = NewJob::raw("report", r#"{"month": 7}"#)?.delay(Duration::from_secs(60)).priority(5).unique("july");
+/// let job = NewJob::raw("report", r#"{"month": 7}"#)?.delay(Duration::from_secs(60)).priority(5).unique_key("july");
 /// assert!(queue.push_with(job.clone())?.is_some());
 /// assert!(queue.push_with(job)?.is_none()); // its key is taken
 /// # Ok::<(), tenter_queue::Error>(())
@@ -139,7 +139,7 @@ impl NewJob {
     }
 
     /// Pushes nothing while a job with the same name and key is waiting or running. At most 1,000 bytes, and no NUL.
-    pub fn unique(mut self, key: impl Into<String>) -> Self {
+    pub fn unique_key(mut self, key: impl Into<String>) -> Self {
         self.key = Some(key.into());
         self
     }

@@ -18,7 +18,7 @@
 //!
 //! let workers = queue.workers().handle(|mail: Welcome, _| println!("welcome, {}", mail.to)).start()?;
 //! workers.wait_until_empty(Duration::from_secs(10))?;
-//! workers.stop(Duration::from_secs(10))?;
+//! workers.shutdown(Duration::from_secs(10))?;
 //! # Ok::<(), tenter_queue::Error>(())
 //! ```
 //!
@@ -37,11 +37,12 @@
 //! |---|---|
 //! | `bundled` (default) | the SQLite store, with SQLite compiled in |
 //! | `sqlite` | the SQLite store, on the SQLite that the rest of the program links |
-//! | `postgres` | the PostgreSQL store |
+//! | `postgres` | the PostgreSQL store, and `tokio` |
 //! | `tokio` | async handlers |
 
 #![forbid(unsafe_code)]
 
+mod aside;
 mod error;
 mod job;
 mod open;

@@ -95,7 +95,7 @@ impl Queue {
         self.push_with(NewJob::new(job)?).map(keyless)
     }
 
-    /// Stores a job with options. `None` means that its [key](NewJob::unique) is taken, and nothing was stored.
+    /// Stores a job with options. `None` means that its [key](NewJob::unique_key) is taken, and nothing was stored.
     ///
     /// # Errors
     ///
@@ -123,14 +123,14 @@ impl Queue {
 
     /// As [`push_with`](Self::push_with), on any async runtime. See [`push_all_async`](Self::push_all_async).
     pub async fn push_with_async(&self, job: NewJob) -> Result<Option<JobId>> {
-        Ok(self.push_all_async(vec![job]).await?[0])
+        Ok(self.push_all_async([job]).await?[0])
     }
 
     /// As [`push_all`](Self::push_all), on any async runtime.
     ///
     /// A thread of the queue's waits for the database. If the future is dropped after its first poll, the push still
     /// happens, and its error is logged.
-    pub async fn push_all_async(&self, jobs: Vec<NewJob>) -> Result<Vec<Option<JobId>>> {
+    pub async fn push_all_async(&self, jobs: impl IntoIterator<Item = NewJob>) -> Result<Vec<Option<JobId>>> {
         let (queue, jobs): (Self, Vec<NewJob>) = (self.clone(), self.checked(jobs)?);
         let task = self.pushers()?.spawn(move || queue.push_all(jobs).map_err(Failure::from)).map_err(Error::spawn)?;
         task.await.map_err(|error| match error.failures().first().and_then(Failure::downcast_ref::<Error>) {

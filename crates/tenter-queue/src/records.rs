@@ -141,7 +141,7 @@ pub struct JobInfo {
     /// Greater starts first.
     pub priority: i32,
     /// Its unique key, which it gives up when it fails for good.
-    pub key: Option<String>,
+    pub unique_key: Option<String>,
     /// How often it was claimed, since it was pushed or last retried by hand.
     pub attempts: u32,
     /// When it was pushed.

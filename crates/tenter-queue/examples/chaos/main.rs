@@ -54,7 +54,7 @@ fn work(url: &str, logs: &Path) -> Result<(), Failure> {
     };
     let workers: Workers = Queue::open(url)?.workers().threads(8).lease(LEASE).handle(handler).start()?;
     std::io::stdin().read_to_end(&mut Vec::new())?;
-    Ok(workers.stop(Duration::from_secs(30))?)
+    Ok(workers.shutdown(Duration::from_secs(30))?)
 }
 
 /// A worker process, which does not outlive this one's interest in it.

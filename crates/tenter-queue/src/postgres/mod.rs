@@ -66,7 +66,11 @@ impl Queue {
 
 impl Database {
     /// As [`Queue::push_all`], on a client or transaction of the caller's, to the same database.
-    pub async fn push_in(&self, client: &impl GenericClient, jobs: Vec<NewJob>) -> Result<Vec<Option<JobId>>> {
+    pub async fn push_in_async(
+        &self,
+        client: &impl GenericClient,
+        jobs: impl IntoIterator<Item = NewJob>,
+    ) -> Result<Vec<Option<JobId>>> {
         let jobs: Vec<NewJob> = self.queue.checked(jobs)?;
         let columns: Columns<'_> = Columns::of(&jobs, self.server.options.notify);
         Ok(push::ids(&self.server.answer(client.query_typed(INSERT, &columns.params()).await)?))
@@ -144,7 +148,7 @@ impl Transaction {
 
     /// As [`Queue::push_all`], inside this transaction.
     pub fn push_all(&self, jobs: impl IntoIterator<Item = NewJob>) -> Result<Vec<Option<JobId>>> {
-        park(self.database.push_in(&self.link.client, jobs.into_iter().collect()))
+        park(self.database.push_in_async(&self.link.client, jobs))
     }
 }
 

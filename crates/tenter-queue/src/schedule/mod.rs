@@ -15,6 +15,7 @@ pub use cron::Cron;
 use rule::Rule;
 use tenter::{Backoff, Context, Failure, Thread};
 
+use crate::aside::Aside;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::{NewJob, check_name};
 use crate::queue::Queue;
@@ -62,7 +63,7 @@ impl Schedule {
     }
 
     /// Skips a run, and counts that, while the last is waiting or running. It gives the job a
-    /// [key](NewJob::unique), if it has none.
+    /// [key](NewJob::unique_key), if it has none.
     pub fn skip_if_pending(mut self) -> Self {
         self.skip_if_pending = true;
         self
@@ -186,24 +187,30 @@ fn fresh(schedule: &Schedule, now: i64) -> ScheduleRow {
 /// let nightly = Schedule::cron(Cron::new("30 2 * * *")?.zone("America/New_York")?, NewJob::raw("backup", "null")?);
 /// let scheduler = queue.scheduler().schedule(nightly).start()?;
 /// assert_eq!(queue.schedules()?[0].rule, "30 2 * * * in America/New_York");
-/// scheduler.stop(Duration::from_secs(10))?;
+/// scheduler.shutdown(Duration::from_secs(10))?;
 /// # Ok::<(), tenter_queue::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Scheduler(Thread);
 
 impl Scheduler {
-    /// Stops the thread, and waits for it for at most `limit`.
+    /// Stops the thread, and waits for it for at most `deadline`.
     ///
     /// # Errors
     ///
     /// [`ErrorKind::Timeout`] if it is still waiting for the database; [`ErrorKind::Database`] if its last tick failed.
-    pub fn stop(&self, limit: Duration) -> Result<()> {
+    pub fn shutdown(&self, deadline: Duration) -> Result<()> {
         self.0.stop();
-        self.0.join_timeout(limit).map_err(|cause| {
+        self.0.join_timeout(deadline).map_err(|cause| {
             let timeout: bool = cause.kind() == tenter::ErrorKind::Timeout;
             let kind: ErrorKind = if timeout { ErrorKind::Timeout } else { ErrorKind::Database };
             Error::caused(kind, "the scheduler did not stop cleanly", cause)
         })
+    }
+
+    /// As [`shutdown`](Self::shutdown), without blocking. It needs no particular runtime.
+    pub async fn shutdown_async(&self, deadline: Duration) -> Result<()> {
+        let scheduler: Self = self.clone();
+        Aside::start(move |_| scheduler.shutdown(deadline))?.wait_async().await
     }
 }

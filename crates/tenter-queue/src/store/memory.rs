@@ -240,7 +240,7 @@ impl Store for Memory {
                 name: row.name.to_string(),
                 state: row.phase.state(),
                 priority: row.priority,
-                key: row.key.clone(),
+                unique_key: row.key.clone(),
                 attempts: row.attempts,
                 created_at: time(row.created_at),
                 run_at: time(row.run_at),

@@ -64,7 +64,7 @@ impl JobRow {
             name: self.name,
             state: phase(self.state).state(),
             priority: self.priority,
-            key: self.key,
+            unique_key: self.key,
             attempts: self.attempts.unsigned_abs(),
             created_at: time(self.created_at),
             run_at: time(self.run_at),

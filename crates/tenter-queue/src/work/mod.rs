@@ -30,17 +30,21 @@ use tenter::Thread;
 use verdict::Finished;
 pub use verdict::{FailedAttempt, Fate, give_up};
 
+use crate::aside::Aside;
 use crate::error::{Error, ErrorKind, Result};
 use crate::queue::Backend;
 use crate::store::{Phase, Ticket};
 
 /// The name of the worker threads.
 const WORKER: &str = "tenter.queue";
+/// How soon a wait ends once nobody is waiting for it.
+const ABANDONED: Duration = Duration::from_secs(1);
 
 /// The threads that run a queue's jobs in this process, from [`WorkersBuilder::start`].
 ///
 /// Clones are handles to the same workers. Dropping them leaves the workers running; if the process then exits, its
-/// jobs run again when their leases expire. Every wait here blocks, so async code calls it through `spawn_blocking`.
+/// jobs run again when their leases expire. Async code uses the `_async` twin of each wait, since blocking its runtime
+/// would hold up the async handlers. If a twin's future is dropped, a shutdown goes on, and its error is logged.
 ///
 /// ```
 /// # #[derive(serde::Serialize, serde::Deserialize)] struct Ping;
@@ -121,16 +125,33 @@ impl Workers {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::Timeout`]; the database's; [`ErrorKind::InvalidArgument`] from one of these workers' own threads.
+    /// [`ErrorKind::Timeout`]; the database's; [`ErrorKind::SelfJoin`] from one of these workers' own threads.
     pub fn wait_until_empty(&self, limit: Duration) -> Result<()> {
         self.refuse_own_threads()?;
-        if self.wait_for(&[Phase::Ready, Phase::Scheduled, Phase::Suspect], limit)? {
-            return Ok(());
+        self.wait_while_awaited(limit, &|| true)
+    }
+
+    /// As [`wait_until_empty`](Self::wait_until_empty), without blocking. It needs no particular runtime.
+    pub async fn wait_until_empty_async(&self, limit: Duration) -> Result<()> {
+        self.aside(move |workers, awaited| workers.wait_while_awaited(limit, awaited))?.wait_async().await
+    }
+
+    fn wait_while_awaited(&self, limit: Duration, awaited: &dyn Fn() -> bool) -> Result<()> {
+        let start: Instant = Instant::now();
+        let slice = || -> Duration { limit.saturating_sub(start.elapsed()).min(ABANDONED) };
+        while awaited() && !self.wait_for(&[Phase::Ready, Phase::Scheduled, Phase::Suspect], slice())? {
+            if start.elapsed() >= limit {
+                let what: String = format!("the queue at {} still has jobs after {limit:?}", self.engine.queue);
+                return Err(Error::new(ErrorKind::Timeout, what));
+            }
         }
-        Err(Error::new(
-            ErrorKind::Timeout,
-            format!("the queue at {} still has jobs after {limit:?}", self.engine.queue),
-        ))
+        Ok(())
+    }
+
+    fn aside(&self, call: impl FnOnce(&Self, &dyn Fn() -> bool) -> Result<()> + Send + 'static) -> Result<Aside> {
+        self.refuse_own_threads()?;
+        let workers: Self = self.clone();
+        Aside::start(move |awaited| call(&workers, awaited))
     }
 
     fn wait_for(&self, phases: &[Phase], limit: Duration) -> Result<bool> {
@@ -161,43 +182,52 @@ impl Workers {
         !busy(&floor)
     }
 
-    /// Goes on working until no job is due, for at most half of `limit`, and then [stops](Self::stop) in what is left.
-    /// Jobs that remain stay in the queue.
+    /// Goes on working until no job is due, for at most half of `deadline`, and then [shuts down](Self::shutdown) in
+    /// what is left. Jobs that remain stay in the queue.
     ///
     /// # Errors
     ///
-    /// As [`stop`](Self::stop), or the database's. The workers are stopped all the same.
-    pub fn drain(&self, limit: Duration) -> Result<()> {
+    /// As [`shutdown`](Self::shutdown), or the database's. The workers are stopped all the same.
+    pub fn drain(&self, deadline: Duration) -> Result<()> {
         self.refuse_own_threads()?;
         let start: Instant = Instant::now();
-        let emptied: Result<bool> = self.wait_for(&[Phase::Ready, Phase::Suspect], limit / 2);
-        self.stop(limit.saturating_sub(start.elapsed())).and(emptied.map(drop))
+        // A database that does not answer must not hold up the shutdown.
+        let emptying: Result<Aside> =
+            self.aside(move |workers, _| workers.wait_for(&[Phase::Ready, Phase::Suspect], deadline / 2).map(drop));
+        let emptied: Result<()> = emptying.and_then(|aside| aside.wait_timeout(deadline / 2).unwrap_or(Ok(())));
+        self.shutdown(deadline.saturating_sub(start.elapsed())).and(emptied)
     }
 
-    /// Stops the workers within `limit`. No job is lost, and one that is handed back has not used up an attempt.
+    /// As [`drain`](Self::drain), without blocking. It needs no particular runtime.
+    pub async fn drain_async(&self, deadline: Duration) -> Result<()> {
+        self.aside(move |workers, _| workers.drain(deadline))?.wait_async().await
+    }
+
+    /// Stops the workers within `deadline`. No job is lost, and one that is handed back has not used up an attempt.
     ///
-    /// Jobs that have not started are handed back at once. Running jobs have half of `limit` to finish, and then their
+    /// Jobs that have not started are handed back at once. Running jobs have half of `deadline` to finish, and then their
     /// contexts end. At nine tenths, any that are still running are handed back regardless.
     ///
     /// # Errors
     ///
     /// [`ErrorKind::Timeout`], naming the jobs that were still running, or if the database did not answer in time;
-    /// [`ErrorKind::InvalidArgument`] from one of these workers' own threads.
-    pub fn stop(&self, limit: Duration) -> Result<()> {
+    /// [`ErrorKind::SelfJoin`] from one of these workers' own threads.
+    pub fn shutdown(&self, deadline: Duration) -> Result<()> {
         self.refuse_own_threads()?;
         let (engine, start): (&Engine, Instant) = (&self.engine, Instant::now());
         let until = |part: Duration| -> Duration { part.saturating_sub(start.elapsed()) };
         let busy = |floor: &Floor| -> bool { floor.stage < Stage::Closed && (floor.claiming || !floor.is_idle()) };
         self.enter(Stage::Stopping);
-        if !self.wait_while(until(limit / 2), busy) {
+        if !self.wait_while(until(deadline / 2), busy) {
             let attempts: Vec<(Attempt, Ending)> = engine.floor.lock().attempts(Ending::Shutdown);
             engine.end(attempts);
-            self.wait_while(until(limit - limit / 10), busy);
+            self.wait_while(until(deadline - deadline / 10), busy);
         }
         let abandoned: Vec<String> = self.abandon();
-        let settled: bool = self.wait_while(until(limit), busy);
+        let settled: bool = self.wait_while(until(deadline), busy);
         self.close();
-        let late = |what: String| Err(Error::new(ErrorKind::Timeout, format!("after {limit:?} of stopping, {what}")));
+        let late =
+            |what: String| Err(Error::new(ErrorKind::Timeout, format!("after {deadline:?} of stopping, {what}")));
         if !abandoned.is_empty() {
             let (count, first): (usize, String) = (abandoned.len(), abandoned[..abandoned.len().min(10)].join(", "));
             return late(format!("{count} of the jobs had not returned, and will run again: {first}"));
@@ -206,9 +236,15 @@ impl Workers {
             return late(format!("some jobs were not settled at {}, or `on_error` had not returned", engine.queue));
         }
         // A crash that ended a thread has been logged, and what it left undone is told above.
-        let running =
-            |thread: &&Thread| thread.join_timeout(until(limit)).is_err_and(|e| e.kind() == tenter::ErrorKind::Timeout);
+        let running = |thread: &&Thread| {
+            thread.join_timeout(until(deadline)).is_err_and(|e| e.kind() == tenter::ErrorKind::Timeout)
+        };
         self.threads.iter().find(running).map_or(Ok(()), |thread| late(format!("{} had not ended", thread.name())))
+    }
+
+    /// As [`shutdown`](Self::shutdown), without blocking. It needs no particular runtime.
+    pub async fn shutdown_async(&self, deadline: Duration) -> Result<()> {
+        self.aside(move |workers, _| workers.shutdown(deadline))?.wait_async().await
     }
 
     fn enter(&self, stage: Stage) {
@@ -239,7 +275,8 @@ impl Workers {
 
     fn refuse_own_threads(&self) -> Result<()> {
         if self.engine.floor.lock().threads.contains(&std::thread::current().id()) {
-            return Err(Error::invalid("a handler cannot wait for its own workers, which would wait for it"));
+            let what: &str = "a handler cannot wait for its own workers, which would wait for it";
+            return Err(Error::new(ErrorKind::SelfJoin, what));
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use tenter_queue::{Attempt, ErrorKind, Fate, Handler, Queue, State};
+use tenter_queue::{Attempt, ErrorKind, Fate, Handler, Queue, Schedule, State};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::support::*;
@@ -10,6 +10,7 @@ on_every_store!(
     async_handlers_run_together_on_the_applications_runtime,
     an_async_handler_that_panics_or_hangs_fails_its_attempt,
     a_runtime_that_shuts_down_loses_no_job,
+    async_waits_leave_a_runtime_of_one_thread_free_for_the_handlers,
 );
 
 fn runtime() -> Runtime {
@@ -76,7 +77,34 @@ fn a_runtime_that_shuts_down_loses_no_job(place: &Place) {
     let workers = builder.handle_async(|Number(_), _| std::future::pending::<()>()).start().unwrap();
     eventually(|| workers.counters()["number"].running == 1);
     drop(runtime);
-    workers.stop(LIMIT).unwrap();
+    workers.shutdown(LIMIT).unwrap();
     let info = queue.job(id).unwrap().unwrap().info;
     assert_eq!((info.state, info.attempts), (State::Ready, 0));
+}
+
+fn async_waits_leave_a_runtime_of_one_thread_free_for_the_handlers(place: &Place) {
+    Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+        let queue: Queue = place.open();
+        let start = || workers(&queue).handle_async(|Number(_), _| tokio::time::sleep(20 * MS)).start().unwrap();
+        let first = start();
+        queue.push_all_async((0..3).map(number)).await.unwrap();
+        first.wait_until_empty_async(LIMIT).await.unwrap();
+        queue.push_all_async([number(3), number(4).delay(60 * LIMIT)]).await.unwrap();
+        assert_eq!(first.wait_until_empty_async(MS).await.unwrap_err().kind(), ErrorKind::Timeout);
+        first.drain_async(LIMIT).await.unwrap();
+        assert_eq!(first.counters()["number"].succeeded, 4);
+
+        let (started, mut running) = tokio::sync::mpsc::unbounded_channel::<()>();
+        let slow = move |Number(_), _| {
+            started.send(()).unwrap();
+            tokio::time::sleep(50 * MS)
+        };
+        let second = workers(&queue).handle_async(slow).start().unwrap();
+        queue.push_async(&Number(5)).await.unwrap();
+        running.recv().await.unwrap();
+        second.shutdown_async(LIMIT).await.unwrap();
+        assert_eq!(second.counters()["number"].succeeded, 1);
+        let scheduler = queue.scheduler().schedule(Schedule::every(LIMIT, number(0))).start().unwrap();
+        scheduler.shutdown_async(LIMIT).await.unwrap();
+    });
 }

@@ -32,7 +32,7 @@ fn a_worker_that_lost_its_lease_changes_nothing_and_reports_it(place: &Place) {
     let before: Vec<JobInfo> = queue.jobs(Filter::all(), 10).unwrap();
     gate.open();
     assert_eq!([heard.next(), heard.next(), heard.next()], [Fate::LeaseLost; 3]);
-    workers.stop(LIMIT).unwrap();
+    workers.shutdown(LIMIT).unwrap();
     assert_eq!((queue.jobs(Filter::all(), 10).unwrap(), workers.counters()["number"].leases_lost), (before, 3));
 }
 
@@ -117,12 +117,12 @@ fn ten_processes_start_on_an_empty_database(place: &Place) {
 fn two_weeks_offline_give_one_run_with_the_misses_counted(place: &Place) {
     let queue: Queue = place.open();
     let daily = || start(&queue, Schedule::every(Duration::from_secs(86_400), number(0)));
-    daily().stop(LIMIT).unwrap();
+    daily().shutdown(LIMIT).unwrap();
     let due = stored(&queue).next_at;
     place.sql("UPDATE tenter_schedules SET next_at = next_at - 14 * 86400000");
     let scheduler = daily();
     eventually(|| pushed(&queue) > 0);
-    scheduler.stop(LIMIT).unwrap();
+    scheduler.shutdown(LIMIT).unwrap();
     assert_eq!((pushed(&queue), stored(&queue).missed, stored(&queue).next_at), (1, 13, due));
 }
 
@@ -132,7 +132,7 @@ fn a_failed_push_crashes_the_scheduler_and_the_run_comes_after(place: &Place) {
         let hourly = |job| Schedule::every(60 * LIMIT, job);
         queue.scheduler().schedule(hourly(number(0))).schedule(hourly(text(""))).start().unwrap()
     };
-    both().stop(LIMIT).unwrap();
+    both().shutdown(LIMIT).unwrap();
     let (refuse, allow): (&str, &str) = match place.is_sqlite() {
         true => (
             "CREATE TRIGGER refuse BEFORE INSERT ON tenter_jobs WHEN NEW.name = 'number' BEGIN SELECT RAISE(ABORT, 'no'); END",
@@ -151,6 +151,6 @@ fn a_failed_push_crashes_the_scheduler_and_the_run_comes_after(place: &Place) {
     assert_eq!(stored(&queue).last_at, None);
     place.sql(allow);
     eventually(|| pushed(&queue) == 2);
-    scheduler.stop(LIMIT).unwrap();
+    scheduler.shutdown(LIMIT).unwrap();
     assert_eq!((pushed(&queue), stored(&queue).missed), (2, 0));
 }

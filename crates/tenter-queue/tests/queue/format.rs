@@ -19,7 +19,7 @@ fn a_version_1_database_is_read_and_run(place: &Place) {
     let states: Vec<State> = queue.jobs(Filter::all(), 10).unwrap().iter().map(|job| job.state).collect();
     assert_eq!(states, [State::Failed, State::Running, State::Ready, State::Scheduled]);
     assert_eq!(queue.job(1.into()).unwrap().unwrap().errors[0].message, "out of thread");
-    assert_eq!(queue.push_with(number(9).unique("key")).unwrap(), None);
+    assert_eq!(queue.push_with(number(9).unique_key("key")).unwrap(), None);
     assert_eq!(queue.paused().unwrap().names, ["text"]);
     let rules: Vec<String> = queue.schedules().unwrap().into_iter().map(|schedule| schedule.rule).collect();
     assert_eq!(rules, ["30 2 * * * in Europe/London", "every 90s"]);

@@ -32,7 +32,7 @@ fn a_job_pushed_in_a_transaction_exists_only_if_it_commits() {
         tokio::spawn(connection);
         for (n, commit) in [(5, true), (6, false)] {
             let tx = client.transaction().await.unwrap();
-            database.push_in(&tx, vec![number(n)]).await.unwrap();
+            database.push_in_async(&tx, [number(n)]).await.unwrap();
             tx.execute(PUSH, &[&"number", &(n * 10).to_string()]).await.unwrap();
             if commit { tx.commit().await } else { tx.rollback().await }.unwrap();
         }
@@ -146,13 +146,13 @@ fn a_node_whose_clock_is_ten_minutes_off_changes_nothing() {
         let scheduler = start(&queue, schedule());
         let workers = workers(&queue).handle(|Number(n), _| assert_eq!(n, 2)).start().unwrap();
         eventually(|| workers.counters()["number"].succeeded == 1);
-        scheduler.stop(LIMIT).unwrap();
-        return workers.stop(LIMIT).unwrap();
+        scheduler.shutdown(LIMIT).unwrap();
+        return workers.shutdown(LIMIT).unwrap();
     }
     let gate: Gate = Gate::default();
     let held: Gate = gate.clone();
     queue.push_all([number(0), number(1).delay(5 * LIMIT)]).unwrap();
-    start(&queue, schedule()).stop(LIMIT).unwrap();
+    start(&queue, schedule()).shutdown(LIMIT).unwrap();
     let workers = workers(&queue).threads(1).handle(move |Number(_), _: &Attempt| held.pass()).start().unwrap();
     eventually(|| workers.counters()["number"].running == 1);
     let before = (queue.jobs(Filter::all(), 10).unwrap(), stored(&queue));
@@ -162,7 +162,7 @@ fn a_node_whose_clock_is_ten_minutes_off_changes_nothing() {
         assert_eq!((queue.jobs(Filter::all(), 10).unwrap(), stored(&queue)), before);
     }
     gate.open();
-    workers.stop(LIMIT).unwrap();
+    workers.shutdown(LIMIT).unwrap();
     assert_eq!(pushed(&queue), 1);
 }
 

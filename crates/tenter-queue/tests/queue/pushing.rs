@@ -73,8 +73,9 @@ fn the_longest_delay_is_never(place: &Place) {
 
 fn a_key_is_taken_until_its_job_ends(place: &Place) {
     let (queue, gate, (tell, heard)) = (place.open(), Gate::default(), hearing());
-    let ids =
-        queue.push_all([number(0).unique("k"), number(1).unique("k"), text("").unique("k").delay(LIMIT)]).unwrap();
+    let ids = queue
+        .push_all([number(0).unique_key("k"), number(1).unique_key("k"), text("").unique_key("k").delay(LIMIT)])
+        .unwrap();
     assert_eq!(ids.iter().map(Option::is_some).collect::<Vec<bool>>(), [true, false, true]);
     let held: Gate = gate.clone();
     let handler = move |Number(n), _: &_| {
@@ -84,11 +85,11 @@ fn a_key_is_taken_until_its_job_ends(place: &Place) {
     };
     let workers = workers(&queue).max_attempts(1).handle(handler).start().unwrap();
     assert_eq!(heard.next(), 0);
-    assert_eq!(queue.push_with(number(1).unique("k")).unwrap(), None);
+    assert_eq!(queue.push_with(number(1).unique_key("k")).unwrap(), None);
     gate.open();
     for n in [2, 3] {
         workers.wait_until_empty(LIMIT).unwrap();
-        assert!(queue.push_with(number(n).unique("k")).unwrap().is_some());
+        assert!(queue.push_with(number(n).unique_key("k")).unwrap().is_some());
     }
     finish(&workers);
     assert_eq!(heard.so_far(), [2, 3]);
@@ -99,13 +100,13 @@ fn a_batch_with_one_bad_job_stores_none(place: &Place) {
     let sized = |bytes: usize| -> NewJob { text(&"x".repeat(bytes - 2)) };
     for (bad, kind) in [
         (sized((1 << 20) + 1), ErrorKind::TooLarge),
-        (number(0).unique("a\0b"), ErrorKind::InvalidArgument),
-        (number(0).unique("k".repeat(1001)), ErrorKind::InvalidArgument),
+        (number(0).unique_key("a\0b"), ErrorKind::InvalidArgument),
+        (number(0).unique_key("k".repeat(1001)), ErrorKind::InvalidArgument),
     ] {
         assert_eq!(queue.push_all([number(1), bad]).unwrap_err().kind(), kind);
     }
     assert_eq!(queue.jobs(Filter::all(), 10).unwrap(), []);
-    assert!(queue.push_with(sized(1 << 20).unique("k".repeat(1000))).unwrap().is_some());
+    assert!(queue.push_with(sized(1 << 20).unique_key("k".repeat(1000))).unwrap().is_some());
 }
 
 fn any_text_comes_back_as_it_went_in(place: &Place) {

@@ -119,21 +119,21 @@ fn left(queue: &Queue) -> Vec<(State, u32)> {
 fn a_stop_lets_a_running_job_finish_and_starts_no_other(place: &Place) {
     let queue: Queue = place.open();
     let workers: Workers = busy(&queue, |attempt| assert!(attempt.context().sleep(1000 * MS)));
-    workers.stop(LIMIT).unwrap();
+    workers.shutdown(LIMIT).unwrap();
     assert_eq!(left(&queue), [(State::Ready, 0); 2]);
-    workers.stop(LIMIT).unwrap();
+    workers.shutdown(LIMIT).unwrap();
 }
 
 fn a_stop_hands_back_a_job_that_it_cut_short(place: &Place) {
     let queue: Queue = place.open();
-    busy(&queue, |attempt| assert!(!attempt.context().sleep(LIMIT))).stop(6000 * MS).unwrap();
+    busy(&queue, |attempt| assert!(!attempt.context().sleep(LIMIT))).shutdown(6000 * MS).unwrap();
     assert_eq!(left(&queue), [(State::Ready, 0); 3]);
 }
 
 fn a_stop_names_the_job_that_ignored_it(place: &Place) {
     let (queue, gate) = (place.open(), Gate::default());
     let held: Gate = gate.clone();
-    let error = busy(&queue, move |_| held.pass()).stop(300 * MS).unwrap_err();
+    let error = busy(&queue, move |_| held.pass()).shutdown(300 * MS).unwrap_err();
     assert!(error.kind() == ErrorKind::Timeout && error.to_string().ends_with("number 1"), "{error}");
     eventually(|| left(&queue) == [(State::Ready, 0); 3]);
     gate.open();
@@ -147,7 +147,7 @@ fn a_handler_cannot_wait_for_its_own_workers() {
     let handler = move |Number(_), _: &Attempt| tell(own.wait().wait_until_empty(LIMIT).unwrap_err().kind());
     slot.set(workers(&queue).handle(handler).start().unwrap()).unwrap();
     queue.push(&Number(0)).unwrap();
-    assert_eq!(heard.next(), ErrorKind::InvalidArgument);
+    assert_eq!(heard.next(), ErrorKind::SelfJoin);
     finish(slot.wait());
 }
 

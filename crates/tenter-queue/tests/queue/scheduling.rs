@@ -26,11 +26,11 @@ fn several_nodes_push_one_job_for_each_instant(place: &Place) {
     let queue: Queue = place.open();
     let period: Duration = 200 * MS;
     let first: Scheduler = start(&queue, Schedule::every(period, number(0)));
-    first.stop(LIMIT).unwrap();
+    first.shutdown(LIMIT).unwrap();
     let (before, earlier): (ScheduleInfo, u64) = (stored(&queue), pushed(&queue));
     let nodes: Vec<Scheduler> = (0..4).map(|_| start(&place.open(), Schedule::every(period, number(0)))).collect();
     eventually(|| pushed(&queue) >= 8);
-    nodes.iter().for_each(|node| node.stop(LIMIT).unwrap());
+    nodes.iter().for_each(|node| node.shutdown(LIMIT).unwrap());
     let after: ScheduleInfo = stored(&queue);
     let runs: u64 = pushed(&queue) - earlier + after.missed - before.missed;
     assert_eq!(after.next_at, before.next_at + period * runs as u32);
@@ -42,20 +42,20 @@ fn a_run_is_skipped_while_the_last_is_pending(place: &Place) {
     eventually(|| stored(&queue).skipped >= 3);
     assert_eq!(queue.delete(Filter::all()).unwrap(), 1);
     eventually(|| pushed(&queue) == 1);
-    scheduler.stop(LIMIT).unwrap();
+    scheduler.shutdown(LIMIT).unwrap();
 }
 
 fn a_restart_keeps_the_next_run_and_a_new_rule_replaces_it(place: &Place) {
     let queue: Queue = place.open();
     let weekly = || -> ScheduleInfo {
-        start(&queue, Schedule::every(Duration::from_secs(7 * 86_400), number(0))).stop(LIMIT).unwrap();
+        start(&queue, Schedule::every(Duration::from_secs(7 * 86_400), number(0))).shutdown(LIMIT).unwrap();
         std::thread::sleep(5 * MS);
         stored(&queue)
     };
     assert_eq!(weekly(), weekly());
     let scheduler: Scheduler = start(&queue, Schedule::cron(Cron::new("* * * * * *").unwrap(), number(0)));
     eventually(|| pushed(&queue) > 0);
-    scheduler.stop(LIMIT).unwrap();
+    scheduler.shutdown(LIMIT).unwrap();
     assert_eq!(stored(&queue).rule, "* * * * * * in UTC");
     assert_eq!([queue.delete_schedule("number").unwrap(), queue.delete_schedule("number").unwrap()], [true, false]);
 }

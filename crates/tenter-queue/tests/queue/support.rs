@@ -66,7 +66,7 @@ pub(crate) fn workers(queue: &Queue) -> WorkersBuilder {
 
 pub(crate) fn finish(workers: &Workers) {
     workers.wait_until_empty(LIMIT).unwrap();
-    workers.stop(LIMIT).unwrap();
+    workers.shutdown(LIMIT).unwrap();
 }
 
 #[track_caller]

@@ -31,7 +31,7 @@ async fn a_queue_that_nobody_serves_calls_for_attention() {
     queue.push_all([job("old"), job("held")]).unwrap();
     queue.pause("held").unwrap();
     let hourly: Schedule = Schedule::every(Duration::from_secs(3600), job("sweep"));
-    queue.scheduler().schedule(hourly).start().unwrap().stop(LIMIT).unwrap();
+    queue.scheduler().schedule(hourly).start().unwrap().shutdown(LIMIT).unwrap();
     sql.execute("UPDATE tenter_jobs SET run_at = run_at - 7200000", []).unwrap();
     sql.execute("UPDATE tenter_schedules SET next_at = next_at - 10800000", []).unwrap();
     sql.execute("INSERT INTO tenter_jobs (name, payload) VALUES (' no handler\n', '1')", []).unwrap();
