@@ -141,6 +141,9 @@ impl<'a> Location<'a> {
             "sqlite" | "sqlite3" | "file" => rest.strip_prefix("//").unwrap_or(rest).split('?').next().unwrap_or(""),
             "" if url.eq_ignore_ascii_case("memory") => return Ok(Self::Memory),
             // Neither libpq's `host=.. password=..` nor a URL that lost its scheme is taken for a file's name.
+            "" if !has_drive && url.split_once(':').is_some_and(|(_, rest)| rest.contains('@')) => {
+                return Err(unknown());
+            }
             "" if !url.contains('=') && !url.contains("://") && !url.starts_with("//") => url,
             _ => return Err(unknown()),
         };
