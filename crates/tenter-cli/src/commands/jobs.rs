@@ -1,0 +1,163 @@
+//! `tenter jobs`.
+
+use serde::Serialize;
+use tenter_queue::{AttemptError, Filter, JobId, JobInfo, Queue, State};
+
+use crate::error::Result;
+use crate::output::{Output, Row, note, row};
+use crate::{text, values};
+
+/// The most that [`Queue::jobs`] gives.
+const PAGE: usize = 1000;
+const TABLE_ROWS: usize = 100;
+const ERROR_CHARS: usize = 60;
+
+#[derive(clap::Args)]
+pub(crate) struct Jobs {
+    #[command(flatten)]
+    criteria: Criteria,
+
+    /// List at most this many [default: 100 in a table, and all with --json]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+
+    /// List them all
+    #[arg(long, conflicts_with = "limit")]
+    all: bool,
+
+    /// List the newest first
+    #[arg(long)]
+    newest: bool,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Criteria {
+    /// Only jobs in this state
+    #[arg(short, long, value_parser = values::StateParser)]
+    pub(super) state: Option<State>,
+
+    /// Only jobs of this name
+    #[arg(short, long, value_parser = values::name)]
+    pub(super) name: Option<String>,
+}
+
+impl Criteria {
+    pub(super) fn filter(&self) -> Filter {
+        let filter: Filter = self.state.map_or(Filter::all(), |state| Filter::all().state(state));
+        match &self.name {
+            Some(name) => filter.name(name),
+            None => filter,
+        }
+    }
+}
+
+impl Jobs {
+    /// Prints a page at a time, so memory does not grow with the queue.
+    pub(super) fn run(&self, queue: &Queue, out: &mut Output) -> Result<()> {
+        let limit: usize = self.limit.unwrap_or(if self.all || out.is_json() { usize::MAX } else { TABLE_ROWS });
+        let (mut listed, mut last): (usize, Option<JobId>) = (0, None);
+        let more: bool = loop {
+            // One more than is wanted tells whether the limit hides any.
+            let asked: usize = (limit - listed).saturating_add(1).min(PAGE);
+            let mut page: Vec<JobInfo> = queue.jobs(self.following(last), asked)?;
+            let (is_last, more): (bool, bool) = (page.len() < asked, page.len() > limit - listed);
+            page.truncate(limit - listed);
+            print(&page, listed == 0, out)?;
+            (listed, last) = (listed + page.len(), page.last().map(|job| job.id));
+            if is_last || more || out.is_closed() {
+                break more;
+            }
+        };
+        if out.is_json() {
+            out.own(if listed == 0 { b"]\n" } else { b"\n]\n" })?;
+        } else if listed == 0 && !more {
+            out.line("There are no such jobs.")?;
+        }
+        if more && self.limit.is_none() && !out.is_closed() {
+            note(&format!("note: these are the first {listed}; pass --limit N or --all for more"));
+        }
+        Ok(())
+    }
+
+    fn following(&self, last: Option<JobId>) -> Filter {
+        let filter: Filter = self.criteria.filter();
+        match (self.newest, last) {
+            (false, None) => filter,
+            (false, Some(id)) => filter.after(id),
+            (true, None) => filter.newest_first(),
+            (true, Some(id)) => filter.newest_first().before(id),
+        }
+    }
+}
+
+fn print(page: &[JobInfo], is_first: bool, out: &mut Output) -> Result<()> {
+    if out.is_json() {
+        out.own(if is_first { b"[" } else { b"" })?;
+        return out.elements(page.iter().map(JobJson::from), is_first);
+    }
+    let header: Option<Row> = (is_first && !page.is_empty())
+        .then(|| row(&["ID", "NAME", "STATE", "PRIORITY", "ATTEMPTS", "DUE", "LAST ERROR"]));
+    out.table(header.into_iter().chain(page.iter().map(cells)))
+}
+
+fn cells(job: &JobInfo) -> Row {
+    vec![
+        job.id.to_string(),
+        job.name.clone(),
+        job.state.to_string(),
+        job.priority.to_string(),
+        job.attempts.to_string(),
+        if job.state == State::Failed { "-".to_owned() } else { text::second(job.run_at) },
+        job.last_error.as_ref().map(|error| text::cut(&error.message, ERROR_CHARS)).unwrap_or_default(),
+    ]
+}
+
+#[derive(Serialize)]
+pub(super) struct JobJson<'a> {
+    id: JobId,
+    name: &'a str,
+    state: &'static str,
+    priority: i32,
+    key: Option<&'a str>,
+    attempts: u32,
+    created_at: String,
+    run_at: String,
+    last_error: Option<ErrorJson<'a>>,
+}
+
+impl<'a> From<&'a JobInfo> for JobJson<'a> {
+    fn from(job: &'a JobInfo) -> Self {
+        Self {
+            id: job.id,
+            name: &job.name,
+            state: job.state.as_str(),
+            priority: job.priority,
+            key: job.key.as_deref(),
+            attempts: job.attempts,
+            created_at: text::millisecond(job.created_at),
+            run_at: text::millisecond(job.run_at),
+            last_error: job.last_error.as_ref().map(ErrorJson::from),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct ErrorJson<'a> {
+    attempt: u32,
+    at: String,
+    class: &'a str,
+    message: &'a str,
+    location: Option<&'a str>,
+}
+
+impl<'a> From<&'a AttemptError> for ErrorJson<'a> {
+    fn from(error: &'a AttemptError) -> Self {
+        Self {
+            attempt: error.attempt,
+            at: text::millisecond(error.at),
+            class: &error.class,
+            message: &error.message,
+            location: error.location.as_deref(),
+        }
+    }
+}

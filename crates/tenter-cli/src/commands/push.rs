@@ -1,0 +1,96 @@
+//! `tenter push`.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use serde_json::json;
+use tenter_queue::{JobId, NewJob, Queue};
+
+use crate::database::Database;
+use crate::error::{Error, Exit, Result};
+use crate::output::Output;
+use crate::{json_lines, text, values};
+
+#[derive(clap::Args)]
+pub(crate) struct Push {
+    /// The job's name
+    #[arg(value_parser = values::name)]
+    name: String,
+
+    /// Its payload. Without one, or with -, each line of standard input is a payload
+    #[arg(value_name = "JSON", allow_negative_numbers = true)]
+    payload: Option<String>,
+
+    /// Take a payload from each line of this file, or with - of standard input
+    #[arg(short, long, value_name = "PATH", conflicts_with = "payload")]
+    #[arg(value_parser = values::word, value_hint = clap::ValueHint::FilePath)]
+    file: Option<String>,
+
+    /// Start no sooner than this, such as 90s, 10m or 2d
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    delay: Option<Duration>,
+
+    /// Greater starts first
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    priority: i32,
+
+    /// Push nothing while a job with this name and key is waiting or running; for one job only
+    #[arg(long, value_name = "KEY")]
+    unique: Option<String>,
+
+    /// The largest payload, for an application that has changed its own limit
+    #[arg(long, value_name = "BYTES", default_value_t = 1 << 20)]
+    max_payload: usize,
+}
+
+impl Push {
+    pub(super) fn run(&self, database: &Database, out: &mut Output) -> Result<()> {
+        // A wrong database or name is told before any input is used up.
+        let queue: Queue = database.open_with(|builder| builder.max_payload(self.max_payload))?;
+        drop(self.job("null")?);
+        let payloads: Vec<String> = self.payloads()?;
+        if self.unique.is_some() && payloads.len() > 1 {
+            return Err(Exit::Invalid.with("--unique would keep only the first of these jobs; nothing was pushed"));
+        }
+        let jobs: Vec<NewJob> = payloads.into_iter().map(|payload| self.job(&payload)).collect::<Result<_>>()?;
+        let ids: Vec<Option<JobId>> = queue.push_all(jobs)?;
+        let pushed: Vec<JobId> = ids.iter().flatten().copied().collect();
+        let sentence: String = match &ids[..] {
+            [None] => "Pushed nothing: a job with that name and key is waiting or running.".to_owned(),
+            [Some(id)] => format!("Pushed job {id}."),
+            _ => format!("Pushed {}.", text::jobs(pushed.len() as u64)),
+        };
+        out.report(&sentence, &json!({ "pushed": pushed.len(), "ids": pushed }))
+    }
+
+    fn job(&self, payload: &str) -> Result<NewJob> {
+        let job: NewJob =
+            NewJob::raw(&self.name, payload)?.delay(self.delay.unwrap_or_default()).priority(self.priority);
+        Ok(match &self.unique {
+            Some(key) => job.unique(key),
+            None => job,
+        })
+    }
+
+    fn payloads(&self) -> Result<Vec<String>> {
+        let piped =
+            || -> Result<Vec<String>> { json_lines::read(io::stdin().lock(), "standard input", self.max_payload) };
+        let forgotten = || -> Error {
+            Exit::Invalid
+                .with("no payload is given; pass JSON (null, if the job takes none), --file PATH, or piped lines")
+        };
+        match (self.payload.as_deref(), self.file.as_deref()) {
+            (Some("-"), _) | (_, Some("-")) => piped(),
+            (Some(payload), _) => Ok(vec![payload.trim_start_matches('\u{feff}').to_owned()]),
+            (None, Some(path)) => {
+                let file: File =
+                    File::open(path).map_err(|cause| Exit::Invalid.with(format!("{path} cannot be read: {cause}")))?;
+                json_lines::read(file, path, self.max_payload)
+            }
+            (None, None) if io::stdin().is_terminal() => Err(forgotten()),
+            // Under cron or systemd the input is empty, and a forgotten payload must not pass for success.
+            (None, None) => Some(piped()?).filter(|payloads| !payloads.is_empty()).ok_or_else(forgotten),
+        }
+    }
+}

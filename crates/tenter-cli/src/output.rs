@@ -1,0 +1,99 @@
+//! Standard output, for people or for scripts, and notes on standard error.
+//!
+//! Whatever may hold users' text is escaped here, so no command has to remember to.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use tabwriter::TabWriter;
+
+use crate::error::{Exit, Result};
+use crate::text::{escaped, escaped_json};
+
+pub(crate) type Row = Vec<String>;
+
+pub(crate) fn row(cells: &[&str]) -> Row {
+    cells.iter().map(|cell| (*cell).to_owned()).collect()
+}
+
+/// Once the reader has gone, what is written is dropped. The command still ends with the status that it has earned.
+#[derive(Debug)]
+pub(crate) struct Output {
+    json: bool,
+    closed: bool,
+}
+
+impl Output {
+    pub(crate) fn new(json: bool) -> Self {
+        Self { json, closed: false }
+    }
+
+    pub(crate) fn is_json(&self) -> bool {
+        self.json
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    /// A sentence for people, or the same facts for scripts.
+    pub(crate) fn report(&mut self, sentence: &str, facts: &impl Serialize) -> Result<()> {
+        if self.json { self.json(facts) } else { self.line(sentence) }
+    }
+
+    pub(crate) fn line(&mut self, line: &str) -> Result<()> {
+        self.own(format!("{}\n", escaped(line)).as_bytes())
+    }
+
+    pub(crate) fn json(&mut self, value: &impl Serialize) -> Result<()> {
+        self.own(format!("{}\n", encoded(value)).as_bytes())
+    }
+
+    /// More elements of an array that the caller has opened, a line for each.
+    pub(crate) fn elements(&mut self, values: impl Iterator<Item = impl Serialize>, are_first: bool) -> Result<()> {
+        let separator = |index: usize| -> &str { if are_first && index == 0 { "\n" } else { ",\n" } };
+        let lines: String =
+            values.enumerate().map(|(index, value)| [separator(index), &encoded(&value)].concat()).collect();
+        self.own(lines.as_bytes())
+    }
+
+    pub(crate) fn table(&mut self, rows: impl IntoIterator<Item = Row>) -> Result<()> {
+        let mut table: TabWriter<Vec<u8>> = TabWriter::new(Vec::new());
+        for row in rows {
+            let cells: Row = row.iter().map(|cell| escaped(cell)).collect();
+            writeln!(table, "{}", cells.join("\t")).expect("it writes to memory");
+        }
+        let aligned: Vec<u8> = table.into_inner().expect("it writes to memory");
+        let lines: String =
+            String::from_utf8_lossy(&aligned).lines().flat_map(|line| [line.trim_end(), "\n"]).collect();
+        self.own(lines.as_bytes())
+    }
+
+    /// The command's own text, as it is.
+    pub(crate) fn own(&mut self, text: &[u8]) -> Result<()> {
+        if !self.closed {
+            let mut stdout: io::StdoutLock<'_> = io::stdout().lock();
+            self.closed = !written(stdout.write_all(text).and_then(|()| stdout.flush()))?;
+        }
+        Ok(())
+    }
+}
+
+fn encoded(value: &impl Serialize) -> String {
+    escaped_json(&serde_json::to_string(value).expect("every key is a string"))
+}
+
+/// False if the reader has gone, which is no failure.
+pub(crate) fn written(result: io::Result<()>) -> Result<bool> {
+    match result {
+        Ok(()) => Ok(true),
+        Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        Err(cause) => Err(Exit::Failed.with(format!("the output cannot be written, but any change stands: {cause}"))),
+    }
+}
+
+/// A line on standard error.
+#[expect(clippy::let_underscore_must_use, reason = "with standard error gone, only the exit status is left")]
+pub(crate) fn note(line: &str) {
+    let _ = writeln!(io::stderr(), "{}", escaped(line));
+}

@@ -1,0 +1,27 @@
+//! Keeps a database's password out of messages when its URL is typed in the wrong place.
+
+/// Whether a word is a URL with credentials.
+pub(crate) fn is_private_url(word: &str) -> bool {
+    word.split_once("://").is_some_and(|(_, rest)| rest.contains('@') || names_a_password(rest))
+}
+
+fn names_a_password(word: &str) -> bool {
+    word.to_ascii_lowercase().contains("password=")
+}
+
+/// The word, unless it may hold a password. A mask is accepted or refused wherever the word would be.
+pub(crate) fn masked(word: &str) -> String {
+    let flag: usize = match word.as_bytes() {
+        [b'-', b'-', ..] => word.find('=').map_or(0, |equals| equals + 1),
+        [b'-', letter, ..] if letter.is_ascii_alphabetic() => 2,
+        _ => 0,
+    };
+    let (flag, value): (&str, &str) = word.split_at(flag);
+    if is_private_url(value) {
+        format!("{flag}***://***@***")
+    } else if names_a_password(value) || value.split_once(':').is_some_and(|(_, rest)| rest.contains('@')) {
+        format!("{flag}***")
+    } else {
+        word.to_owned()
+    }
+}

@@ -1,0 +1,15 @@
+//! The command, through its real binary. The tests on PostgreSQL are ignored unless asked for:
+//! `.ci/postgres cargo test -p tenter-cli -- --ignored`.
+
+#[macro_use]
+mod support;
+
+mod changing;
+mod cron;
+mod dashboard;
+mod opening;
+mod pushing;
+mod reading;
+#[cfg(target_os = "linux")]
+mod terminal;
+mod usage;
