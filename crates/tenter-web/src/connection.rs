@@ -15,6 +15,12 @@ use crate::settings::Settings;
 use crate::{sse, unpoisoned};
 
 /// What is at the far end of a [`Connection`].
+///
+/// ```
+/// # let hub = tenter_web::Hub::new();
+/// let streams = hub.connections().iter().filter(|it| it.kind() == tenter_web::ConnectionKind::Stream).count();
+/// # assert_eq!(streams, 0);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ConnectionKind {

@@ -15,6 +15,11 @@ pub struct Error {
 }
 
 /// The kinds of [`Error`].
+///
+/// ```
+/// let error = tenter_web::Hub::new().broadcast("news", &"x".repeat(100_000)).unwrap_err();
+/// assert_eq!(error.kind(), tenter_web::ErrorKind::TooLarge);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {

@@ -113,7 +113,7 @@ impl Hub {
     }
 
     /// Closes every connection, refuses new ones for good, and waits for the callbacks to return. axum's graceful
-    /// shutdown waits for open streams, so call this at the end of the signal that it is given.
+    /// shutdown waits for open streams, so call this when that begins.
     ///
     /// # Errors
     ///
@@ -142,3 +142,8 @@ impl fmt::Debug for Hub {
         f.debug_struct("Hub").field("connections", &self.connections().len()).finish_non_exhaustive()
     }
 }
+
+/// The manual's examples are tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/streams.md")]
+struct Manual;

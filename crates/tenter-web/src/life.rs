@@ -19,7 +19,7 @@ use crate::settings::{Settings, check_channel};
 use crate::unpoisoned;
 
 const STREAM: &str = "tenter.stream";
-const SOCKET: &str = "tenter.websocket";
+pub(crate) const SOCKET: &str = "tenter.websocket";
 const CLOSED: &str = "its connection is closed";
 /// A full hub is reported no more often than this.
 const FULL_EVERY: Duration = Duration::from_secs(10);
@@ -139,6 +139,11 @@ impl Life {
 
     pub(crate) fn outbox(&self) -> &Outbox {
         &self.connection.0.outbox
+    }
+
+    /// Whether the client's messages still count. What it sent before it left does, and nothing after the server closed it.
+    pub(crate) fn is_listening(&self) -> bool {
+        matches!(self.outbox().reason(), None | Some(End::Left))
     }
 
     /// Runs the opening callback, and says whether it succeeded.

@@ -45,6 +45,13 @@ impl<S> Layer<S> for CatchPanicLayer {
 }
 
 /// The service that [`CatchPanicLayer`] makes.
+///
+/// ```
+/// use tenter_web::{CatchPanic, CatchPanicLayer};
+/// use tower::Layer;
+///
+/// let service: CatchPanic<axum::Router> = CatchPanicLayer::new().layer(axum::Router::new());
+/// ```
 #[derive(Clone, Debug)]
 pub struct CatchPanic<S>(S);
 
@@ -68,16 +75,31 @@ where
             HANDLERS.log(failure, &format!("{method} {route} was answered with 500"));
             StatusCode::INTERNAL_SERVER_ERROR.into_response()
         };
-        let mut handler: Pin<Box<S::Future>> = match HANDLERS.run(|| Ok(Box::pin(self.0.call(request)))) {
-            Ok(handler) => handler,
+        let mut handler: Handler<S::Future> = match HANDLERS.run(|| Ok(Box::pin(self.0.call(request)))) {
+            Ok(future) => Handler(Some(future)),
             Err(failure) => {
                 let response: Response = fail(failure);
                 return Box::pin(async { Ok(response) });
             }
         };
         Box::pin(poll_fn(move |cx| {
-            let poll = || Ok(handler.as_mut().poll(cx).map_ok(IntoResponse::into_response));
+            let poll = || Ok(handler.poll(cx).map_ok(IntoResponse::into_response));
             HANDLERS.run(poll).unwrap_or_else(|failure| Poll::Ready(Ok(fail(failure))))
         }))
+    }
+}
+
+/// A handler's future. It is dropped unfinished when its client leaves, and a panic then is reported too.
+struct Handler<F>(Option<Pin<Box<F>>>);
+
+impl<F: Future> Handler<F> {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<F::Output> {
+        self.0.as_mut().expect("it is taken only by drop").as_mut().poll(cx)
+    }
+}
+
+impl<F> Drop for Handler<F> {
+    fn drop(&mut self) {
+        HANDLERS.discard(self.0.take());
     }
 }

@@ -24,8 +24,8 @@ use crate::settings::Settings;
 
 /// How long a closing socket has to take what is queued and to answer the close.
 const LINGER: Duration = Duration::from_secs(5);
-/// No more messages than this are read from a socket in a second. The rest wait.
-const MAX_RATE: u32 = 1000;
+/// How long a socket that can no longer be read is kept, so that its close code arrives before the reset.
+const GRACE: Duration = Duration::from_secs(1);
 
 /// Where a client's text and binary messages go.
 pub(crate) enum Inbox {
@@ -59,7 +59,7 @@ pub(crate) async fn pump(life: &Life, socket: Box<WebSocket>, inbox: Inbox) {
         }
     };
     let transport = async {
-        let traffic = pin!(join(write(life.outbox(), sink), read(life.outbox(), source, inbox, &pulse)));
+        let traffic = pin!(join(write(life.outbox(), sink), read(life, source, inbox, &pulse)));
         let linger = pin!(async {
             life.outbox().ended().await;
             Box::pin(sleep(LINGER)).await;
@@ -98,15 +98,23 @@ fn close_frame(end: End) -> CloseFrame {
 }
 
 /// It reads on after the end, because a socket that is dropped with data unread is reset, and its close code may be lost.
-async fn read(outbox: &Outbox, mut source: SplitStream<WebSocket>, inbox: Inbox, pulse: &Pulse) {
+async fn read(life: &Life, mut source: SplitStream<WebSocket>, inbox: Inbox, pulse: &Pulse) {
+    let outbox: &Outbox = life.outbox();
     let (mut second, mut count): (Instant, u32) = (Instant::now(), 0);
     while let Some(message) = source.next().await {
         pulse.silent_beats.store(0, Relaxed);
         match (message, &inbox) {
-            (Err(error), _) => return outbox.end(blame(error)),
+            (Err(error), _) => {
+                let end: End = blame(error);
+                outbox.end(end);
+                if end != End::Left {
+                    Box::pin(sleep(GRACE)).await;
+                }
+                return;
+            }
             (Ok(Message::Close(_)), _) => outbox.end(End::Left),
             (Ok(Message::Ping(_) | Message::Pong(_)), _) | (_, Inbox::Ignored) => {}
-            _ if outbox.reason().is_some_and(|end| end != End::Left) => {}
+            _ if !life.is_listening() => {}
             (Ok(message), Inbox::Desk(desk)) => desk.receive(&message),
             (Ok(message), Inbox::Queued(callback)) => {
                 pulse.held_up.store(true, Relaxed);
@@ -117,7 +125,7 @@ async fn read(outbox: &Outbox, mut source: SplitStream<WebSocket>, inbox: Inbox,
             }
         }
         count += 1;
-        if count == MAX_RATE {
+        if count == life.hub.0.settings.max_rate {
             Box::pin(sleep_until(second + Duration::from_secs(1))).await;
             (second, count) = (Instant::now(), 0);
         }

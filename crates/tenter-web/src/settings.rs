@@ -17,6 +17,7 @@ pub(crate) struct Settings {
     pub(crate) max_connections: usize,
     pub(crate) max_message: usize,
     pub(crate) max_unsent: usize,
+    pub(crate) max_rate: u32,
     pub(crate) replay: usize,
     pub(crate) heartbeat: Duration,
     pub(crate) max_silence: Duration,
@@ -70,6 +71,7 @@ impl HubBuilder {
             max_connections: 10_000,
             max_message: 64 << 10,
             max_unsent: 1 << 20,
+            max_rate: 1000,
             replay: 4 << 20,
             heartbeat: Duration::from_secs(15),
             max_silence: Duration::from_secs(45),
@@ -99,6 +101,12 @@ impl HubBuilder {
         self
     }
 
+    /// How many messages a second are read from one socket, over time. The rest wait their turn. The default is 1,000.
+    pub fn max_rate(mut self, per_second: u32) -> Self {
+        self.settings.max_rate = per_second;
+        self
+    }
+
     /// How much of the latest broadcasts, on all channels together, is kept for streams that reconnect. The default is
     /// 4 MiB.
     pub fn replay(mut self, bytes: usize) -> Self {
@@ -112,8 +120,8 @@ impl HubBuilder {
         self
     }
 
-    /// How long a socket may send nothing, not even the answer to a ping, before it is taken to have left. The default
-    /// is 45 seconds, or three heartbeats if that is longer.
+    /// How long a socket may send nothing, not even the answer to a ping, before the next heartbeat takes it to have
+    /// left. The default is 45 seconds, or three heartbeats if that is longer.
     pub fn max_silence(mut self, limit: Duration) -> Self {
         self.max_silence = Some(limit);
         self
@@ -158,10 +166,11 @@ impl HubBuilder {
         let Self { mut settings, max_silence, origins } = self;
         let beats = |count: u32| -> Duration { settings.heartbeat.saturating_mul(count) };
         settings.max_silence = max_silence.unwrap_or(settings.max_silence.max(beats(3)));
-        let rules: [(bool, &str); 6] = [
+        let rules: [(bool, &str); 7] = [
             ((1..=MOST_CONNECTIONS).contains(&settings.max_connections), "`max_connections` must be 1 to 10,000,000"),
             (settings.max_message > 0, "`max_message` cannot be zero"),
             (settings.max_unsent >= settings.max_message.max(1024), "`max_unsent` must hold `max_message`, and 1 KiB"),
+            (settings.max_rate > 0, "`max_rate` cannot be zero"),
             (!settings.heartbeat.is_zero(), "`heartbeat` cannot be zero"),
             (settings.max_silence >= beats(2), "`max_silence` must be at least two heartbeats"),
             (!settings.answer_timeout.is_zero(), "`answer_timeout` cannot be zero"),

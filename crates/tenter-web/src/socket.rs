@@ -1,6 +1,7 @@
 //! Websockets: the upgrade, and the application's callbacks.
 
 use std::fmt;
+use std::time::Duration;
 
 use axum::extract::FromRequestParts;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
@@ -12,17 +13,20 @@ use axum::response::{IntoResponse, Response};
 use futures_util::future::join;
 use tenter::Failure;
 use tokio::sync::mpsc;
+use tokio::time::timeout;
 
 use crate::connection::{Connection, ConnectionKind};
 use crate::hub::Hub;
-use crate::life::{Call, Life, Plan, Refusal, plan_methods, reporter};
+use crate::life::{Call, Life, Plan, Refusal, SOCKET, plan_methods, reporter};
 use crate::origin::Origin;
+use crate::outbox::End;
 use crate::pump::{Inbox, pump};
 use crate::settings::Settings;
 
 /// axum's defaults are 128 KiB each, for every socket.
 const BUFFER: usize = 4096;
 
+type Outcome = Result<Box<WebSocket>, axum::Error>;
 type OnMessage = Box<dyn FnMut(Connection, Message) -> Call + Send>;
 
 /// The extractor for a websocket's request, to give to [`Hub::socket`] or [`Hub::dispatch`].
@@ -88,23 +92,45 @@ impl Upgrade {
             }
         };
         let settings: &Settings = &life.hub.0.settings;
-        self.socket
+        // axum's own task only hands the outcome over. If nobody takes it, its lateness has been reported.
+        let (opened, outcome) = mpsc::channel::<Outcome>(1);
+        let failed: mpsc::Sender<Outcome> = opened.clone();
+        let response: Response = self
+            .socket
             .max_message_size(settings.max_message)
             .max_frame_size(settings.max_message)
             .read_buffer_size(BUFFER)
             .write_buffer_size(BUFFER)
             // This bounds the answers to a client's pings. It leaves room for text that escaping made six times as long.
             .max_write_buffer_size(settings.max_unsent.saturating_mul(8).saturating_add(4 * BUFFER))
-            .on_failed_upgrade(|error: axum::Error| {
-                let failure: Failure = Failure::from(error).with_class("tenter_web::Upgrade");
-                reporter(ConnectionKind::Socket).report(failure, "the socket never opened");
-            })
-            .on_upgrade(|socket| {
-                let socket: Box<WebSocket> = Box::new(socket);
-                life.spawn(|life| run(life, socket, prepared));
-                std::future::ready(())
-            })
+            .on_failed_upgrade(move |error: axum::Error| drop(failed.try_send(Err(error))))
+            .on_upgrade(async move |socket| drop(opened.try_send(Ok(Box::new(socket)))));
+        let limit: Duration = settings.max_silence;
+        let opening = async move {
+            match upgraded(outcome, limit).await {
+                Ok(Some(socket)) => life.spawn(|life| run(life, socket, prepared)),
+                Ok(None) => life.outbox().end(End::Left),
+                Err(failure) => never_opened(failure),
+            }
+        };
+        if let Err(error) = tenter::spawn_async(SOCKET, opening) {
+            never_opened(error.into());
+        }
+        response
     }
+}
+
+/// `None` if the client left first, or a layer gave it another answer.
+async fn upgraded(mut outcome: mpsc::Receiver<Outcome>, limit: Duration) -> Result<Option<Box<WebSocket>>, Failure> {
+    let late = |_| format!("its upgrade was not complete after {limit:?}");
+    match timeout(limit, outcome.recv()).await.map_err(late)?.transpose().map_err(axum::Error::into_inner) {
+        Err(error) if error.downcast_ref().is_some_and(hyper::Error::is_canceled) => Ok(None),
+        outcome => Ok(outcome?),
+    }
+}
+
+fn never_opened(failure: Failure) {
+    reporter(ConnectionKind::Socket).report(failure.with_class("tenter_web::Upgrade"), "the socket never opened");
 }
 
 /// A websocket, from [`Hub::socket`]. A handler returns it as its response.
@@ -180,8 +206,10 @@ async fn run(life: Life, socket: Box<WebSocket>, on_message: Option<OnMessage>) 
             && let Some((mut on_message, mut messages)) = handling
         {
             while let Some(message) = messages.recv().await
+                && life.is_listening()
                 && life.call(|connection| on_message(connection, message)).await
             {}
+            reporter(ConnectionKind::Socket).discard(on_message);
         }
     };
     join(callbacks, pump(&life, socket, inbox)).await;

@@ -68,8 +68,10 @@ impl IntoResponse for StreamBuilder {
                 (HEADERS, Body::from_stream(events)).into_response()
             }
             Err(Refusal::Mistake) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-            // After any status but 200, a browser would never try again.
-            Err(Refusal::Later(why)) => (HEADERS, sse::event(None, Some(sse::REFUSED), why)).into_response(),
+            // After any status but 200, a browser would never try again. It is given its own id back, to keep its place.
+            Err(Refusal::Later(why)) => {
+                (HEADERS, sse::event(self.last_event_id.as_deref(), Some(sse::REFUSED), why)).into_response()
+            }
         }
     }
 }
