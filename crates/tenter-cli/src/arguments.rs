@@ -58,7 +58,7 @@ pub(crate) enum Command {
     /// Push one job, or one for each line of JSON Lines: all or none
     #[command(after_help = r#"Examples:
   tenter push mail.welcome '{"to": "ada@example.com"}'
-  tenter push backup null --delay 10m --unique nightly
+  tenter push backup null --delay 10m --unique-key nightly
   tenter push mail.welcome --file people.jsonl
   jq -c '.[]' people.json | tenter push mail.welcome
 
@@ -70,6 +70,7 @@ One push takes at most 1,000,000 jobs and 256 MiB."#)]
   tenter retry 42 43
   tenter retry --name mail.welcome
   tenter retry --all")]
+    #[command(override_usage = "tenter retry [OPTIONS] <ID...|--name NAME|--state STATE|--all>")]
     Retry(change::Selection),
 
     /// Remove waiting jobs, and tell running ones to stop
@@ -79,6 +80,7 @@ One push takes at most 1,000,000 jobs and 256 MiB."#)]
   tenter cancel --name report --yes
 
 Unless it is given one id, it asks first. Failed jobs are left alone.")]
+    #[command(override_usage = "tenter cancel [OPTIONS] <ID...|--name NAME|--state STATE|--all>")]
     Cancel(change::Removal),
 
     /// Remove waiting and failed jobs
@@ -88,6 +90,7 @@ Unless it is given one id, it asks first. Failed jobs are left alone.")]
   tenter delete --name mail.welcome --yes
 
 Unless it is given one id, it asks first. Running jobs are left alone.")]
+    #[command(override_usage = "tenter delete [OPTIONS] <ID...|--name NAME|--state STATE|--all>")]
     Delete(change::Removal),
 
     /// Stop every worker from claiming jobs

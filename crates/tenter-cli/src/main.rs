@@ -48,5 +48,8 @@ fn explain(words: &[OsString], refusal: &clap::Error) -> Result<()> {
         .err()
         .unwrap_or_else(|| clap::Error::new(refusal.kind()).with_cmd(&Arguments::command()));
     output::written(message.print())?;
+    if message.use_stderr() && message.to_string().contains(secret::MASKED_URL) {
+        output::note("note: a database's URL goes after --database, or in DATABASE_URL");
+    }
     if message.use_stderr() { Err(Exit::Invalid.with_all(Vec::new())) } else { Ok(()) }
 }

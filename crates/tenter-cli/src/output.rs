@@ -93,7 +93,16 @@ pub(crate) fn written(result: io::Result<()>) -> Result<bool> {
 }
 
 /// A line on standard error.
-#[expect(clippy::let_underscore_must_use, reason = "with standard error gone, only the exit status is left")]
 pub(crate) fn note(line: &str) {
-    let _ = writeln!(io::stderr(), "{}", escaped(line));
+    to_stderr(line, '\n');
+}
+
+/// A question on standard error, to be answered on the same line.
+pub(crate) fn prompt(question: &str) {
+    to_stderr(question, ' ');
+}
+
+#[expect(clippy::let_underscore_must_use, reason = "with standard error gone, only the exit status is left")]
+fn to_stderr(text: &str, end: char) {
+    let _ = io::stderr().write_all(format!("{}{end}", escaped(text)).as_bytes());
 }

@@ -1,5 +1,7 @@
 //! Keeps a database's password out of messages when its URL is typed in the wrong place.
 
+pub(crate) const MASKED_URL: &str = "***://***@***";
+
 /// Whether a word is a URL with credentials.
 pub(crate) fn is_private_url(word: &str) -> bool {
     word.split_once("://").is_some_and(|(_, rest)| rest.contains('@') || names_a_password(rest))
@@ -18,7 +20,7 @@ pub(crate) fn masked(word: &str) -> String {
     };
     let (flag, value): (&str, &str) = word.split_at(flag);
     if is_private_url(value) {
-        format!("{flag}***://***@***")
+        format!("{flag}{MASKED_URL}")
     } else if names_a_password(value) || value.split_once(':').is_some_and(|(_, rest)| rest.contains('@')) {
         format!("{flag}***")
     } else {

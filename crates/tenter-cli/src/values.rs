@@ -20,7 +20,8 @@ pub(crate) fn name(text: &str) -> Result<String, &'static str> {
 }
 
 pub(crate) fn duration(text: &str) -> Result<Duration, String> {
-    let expected = |cause: jiff::Error| -> String { format!("expected a duration such as 90s, 10m or 2d ({cause})") };
+    // jiff's own messages speak of its API.
+    let expected = |_: jiff::Error| -> String { "expected a duration such as 90s, 10m or 2d, in weeks or less".into() };
     let span: Span = text.trim().to_lowercase().parse().map_err(expected)?;
     let signed: SignedDuration = span.to_duration(SpanRelativeTo::days_are_24_hours()).map_err(expected)?;
     signed.try_into().map_err(|_| "a duration cannot be negative".to_owned())

@@ -10,7 +10,7 @@ use super::jobs::Criteria;
 use super::show::no_such_job;
 use super::status::MAX_COUNTS;
 use crate::error::{Error, Exit, Result};
-use crate::output::{Output, note};
+use crate::output::{Output, prompt};
 use crate::text;
 
 #[derive(Clone, Copy)]
@@ -169,7 +169,7 @@ impl Removal {
 }
 
 fn confirm(question: &str) -> Result<()> {
-    note(&format!("{question} This cannot be undone. [y/N]"));
+    prompt(&format!("{question} This cannot be undone. [y/N]"));
     let mut answer: String = String::new();
     io::stdin().read_line(&mut answer).map_err(|cause| Exit::Failed.with(format!("no answer was read: {cause}")))?;
     match answer.trim().to_lowercase().as_str() {

@@ -9,7 +9,7 @@ use tenter_queue::{JobId, NewJob, Queue};
 
 use crate::database::Database;
 use crate::error::{Error, Exit, Result};
-use crate::output::Output;
+use crate::output::{Output, note};
 use crate::{json_lines, text, values};
 
 #[derive(clap::Args)]
@@ -37,7 +37,7 @@ pub(crate) struct Push {
 
     /// Push nothing while a job with this name and key is waiting or running; for one job only
     #[arg(long, value_name = "KEY")]
-    unique: Option<String>,
+    unique_key: Option<String>,
 
     /// The largest payload, for an application that has changed its own limit
     #[arg(long, value_name = "BYTES", default_value_t = 1 << 20)]
@@ -50,8 +50,11 @@ impl Push {
         let queue: Queue = database.open_with(|builder| builder.max_payload(self.max_payload))?;
         drop(self.job("null")?);
         let payloads: Vec<String> = self.payloads()?;
-        if self.unique.is_some() && payloads.len() > 1 {
-            return Err(Exit::Invalid.with("--unique would keep only the first of these jobs; nothing was pushed"));
+        if payloads.is_empty() {
+            note("note: the input is empty");
+        }
+        if self.unique_key.is_some() && payloads.len() > 1 {
+            return Err(Exit::Invalid.with("--unique-key would keep only the first of these jobs; nothing was pushed"));
         }
         let jobs: Vec<NewJob> = payloads.into_iter().map(|payload| self.job(&payload)).collect::<Result<_>>()?;
         let ids: Vec<Option<JobId>> = queue.push_all(jobs)?;
@@ -67,8 +70,8 @@ impl Push {
     fn job(&self, payload: &str) -> Result<NewJob> {
         let job: NewJob =
             NewJob::raw(&self.name, payload)?.delay(self.delay.unwrap_or_default()).priority(self.priority);
-        Ok(match &self.unique {
-            Some(key) => job.unique(key),
+        Ok(match &self.unique_key {
+            Some(key) => job.unique_key(key),
             None => job,
         })
     }

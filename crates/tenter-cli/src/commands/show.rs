@@ -61,7 +61,7 @@ fn facts(job: &JobInfo, paused: bool) -> impl Iterator<Item = Row> {
         ("Name", Some(format!("{}{}", job.name, if paused { " (paused)" } else { "" }))),
         ("State", Some(job.state.to_string())),
         ("Priority", Some(job.priority.to_string())),
-        ("Key", job.key.clone()),
+        ("Key", job.unique_key.clone()),
         ("Attempts", Some(job.attempts.to_string())),
         ("Pushed", Some(text::second(job.created_at))),
         ("Due", (job.state != State::Failed).then(|| text::second(job.run_at))),

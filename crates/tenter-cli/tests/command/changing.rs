@@ -97,5 +97,5 @@ fn a_running_worker_follows_the_operator(place: &Place) {
     assert_eq!(ids(&queue), [3]);
     place.run(&["resume", "doomed"]).ok();
     assert_eq!(next(), "held");
-    workers.stop(LIMIT).unwrap();
+    workers.shutdown(LIMIT).unwrap();
 }

@@ -116,6 +116,7 @@ fn a_password_is_not_repeated_wherever_its_url_is_typed() {
     for ran in refusals {
         assert!(ran.status == 2 && !format!("{ran:?}").contains("hunter2"), "{ran:?}");
     }
+    place.run(&["status", URL]).says(2, "goes after --database");
     for args in [&["--help"][..], &["-h"], &["status", "--help"], &["help", "push"], &[]] {
         let Ran { out, err, .. } = run(tenter(args).env("DATABASE_URL", URL));
         let said: String = out + &err;

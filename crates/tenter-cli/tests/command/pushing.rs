@@ -23,10 +23,13 @@ fn take_payloads(queue: &Queue) -> Vec<String> {
 
 fn a_job_is_stored_with_its_options(place: &Place) {
     let queue: Queue = place.queue();
-    let args: [&str; 9] = ["push", " mail ", "-7", "--delay", "1 Day 2H", "--priority", "-3", "--unique", "ada"];
+    let args: [&str; 9] = ["push", " mail ", "-7", "--delay", "1 Day 2H", "--priority", "-3", "--unique-key", "ada"];
     assert_eq!(place.run(&args).ok(), "Pushed job 1.\n");
     let job: JobInfo = queue.job(1.into()).unwrap().unwrap().info;
-    assert_eq!((&*job.name, job.state, job.priority, job.key.as_deref()), ("mail", State::Scheduled, -3, Some("ada")));
+    assert_eq!(
+        (&*job.name, job.state, job.priority, job.unique_key.as_deref()),
+        ("mail", State::Scheduled, -3, Some("ada"))
+    );
     assert_eq!(job.run_at.duration_since(job.created_at).unwrap(), Duration::from_secs(26 * 3600));
     assert_eq!(place.json(&args), json!({ "pushed": 0, "ids": [] }));
     assert_eq!(take_payloads(&queue), ["-7"]);
@@ -104,8 +107,8 @@ fn what_cannot_be_meant_is_refused() {
     place.run(&["push", "a", "--file", "absent.jsonl"]).says(2, "absent.jsonl cannot be read");
     place.run(&["push", "a", "1", "--delay", "10"]).says(2, "such as 90s");
     place.run(&["push", "a", "1", "--delay=-5m"]).says(2, "negative");
-    place.feed(&["push", "a", "--unique", "k"], b"1\n2\n").says(2, "--unique");
+    place.feed(&["push", "a", "--unique-key", "k"], b"1\n2\n").says(2, "--unique-key");
     place.feed(&["push", "a"], &b"1\n".repeat(1_000_001)).says(2, "line 1000001: one push takes at most");
-    assert_eq!(place.run(&["push", "a", "-"]).ok(), "Pushed 0 jobs.\n");
+    assert_eq!(place.run(&["push", "a", "-"]).says(0, "the input is empty").out, "Pushed 0 jobs.\n");
     assert!(ids(&queue).is_empty());
 }

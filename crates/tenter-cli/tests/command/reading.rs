@@ -103,14 +103,14 @@ fn users_text_stays_text(place: &Place) {
         assert!(!said.contains("\nz"), "{args:?}: {said:?}");
     }
     let job: Value = place.json(&["show", "1"]);
-    assert_eq!([&job["name"], &job["key"], &job["payload"]], [ODD; 3]);
+    assert_eq!([&job["name"], &job["unique_key"], &job["payload"]], [ODD; 3]);
 }
 
 fn schedules_are_listed_and_deleted(place: &Place) {
     let queue: Queue = place.queue();
     let leap: Cron = Cron::new("0 9 29 2 *").unwrap().zone("Asia/Tokyo").unwrap();
     let schedule: Schedule = Schedule::cron(leap, NewJob::raw("audit", "null").unwrap()).name("leap");
-    queue.scheduler().schedule(schedule).start().unwrap().stop(LIMIT).unwrap();
+    queue.scheduler().schedule(schedule).start().unwrap().shutdown(LIMIT).unwrap();
     let row: &str = &squeezed(&place.run(&["schedules"]).ok())[1];
     assert!(
         row.starts_with("leap audit 0 9 29 2 * in Asia/Tokyo ") && row.ends_with("-02-29T00:00:00Z - 0 0"),

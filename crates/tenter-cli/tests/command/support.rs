@@ -150,7 +150,7 @@ pub(crate) fn fail(queue: &Queue, message: &str) -> JobId {
     let builder = queue.workers().threads(1).backoff(tenter::Backoff::new(soon, soon)).on_error(|_| ());
     let workers: Workers = builder.handler(handler.max_attempts(2)).start().unwrap();
     workers.wait_until_empty(LIMIT).unwrap();
-    workers.stop(LIMIT).unwrap();
+    workers.shutdown(LIMIT).unwrap();
     id
 }
 
