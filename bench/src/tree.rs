@@ -103,7 +103,7 @@ async fn supervised() -> Result<()> {
         tasks.push(tenter::supervise_async("bench", |_| work())?);
     }
     for task in tasks {
-        task.join().await?;
+        task.join_async().await?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-pub use crate::executor::{Action, Clock, Drained, Fired, Remote, completion, drain};
+pub use crate::executor::{Action, Clock, Fired, Remote, completion};
 use crate::failure::{Failure, catch, install_hook};
 use crate::report::Owner;
 use crate::supervise::Context;

@@ -2,19 +2,13 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard};
 use std::time::Duration;
 
-use super::shared::Shared;
-use super::state::{Doomed, Topic};
 use crate::failure::{Error, catch};
 use crate::pool::Policy;
-use crate::pool::Roster;
 use crate::report::Owner;
 use crate::supervise::supervise;
-use crate::timer::Moment;
 use crate::unpoisoned;
 
 const NAME: &str = "tenter.executor";
@@ -24,11 +18,6 @@ const RETIRE_AFTER: Duration = Duration::from_secs(5);
 type Call = Box<dyn FnOnce() + Send>;
 
 static CREW: Mutex<Crew> = Mutex::new(Crew { calls: VecDeque::new(), threads: 0, idle: Vec::new() });
-static EXECUTORS: Roster<Shared> = Roster::new();
-/// Set by the first [`drain`].
-static HORIZON: OnceLock<Moment> = OnceLock::new();
-static ADDED: AtomicU64 = AtomicU64::new(0);
-static NEVER_RAN: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     static IS_MEMBER: Cell<bool> = const { Cell::new(false) };
@@ -103,60 +92,4 @@ fn work() {
             return;
         }
     }
-}
-
-pub(super) fn sign(shared: &Arc<Shared>) {
-    if !EXECUTORS.add(Arc::downgrade(shared)) {
-        shared.set_horizon(*HORIZON.get().expect("the horizon is set before the roster closes"));
-    }
-}
-
-/// Tells a drain that an executor has taken a task.
-pub(super) fn count_added() {
-    ADDED.fetch_add(1, Relaxed);
-}
-
-pub(super) fn count_never_ran(tasks: usize) {
-    NEVER_RAN.fetch_add(tasks as u64, Relaxed);
-}
-
-/// What [`drain`] left undone. Both count one-shot tasks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Drained {
-    /// Cancelled, because they were due after the deadline or had not started by then.
-    pub never_ran: u64,
-    /// Still running at the deadline. They are no longer wanted.
-    pub running: u64,
-}
-
-/// Waits at most `limit` for the tasks on the process-wide threads, for a program that is about to exit.
-///
-/// Periodic tasks end, though a run in progress is waited for, and timers that are due later are cancelled at once. Both
-/// hold for good, with the first call's deadline. The caller reports what comes back, and is not one of the tasks.
-pub fn drain(limit: Duration) -> Drained {
-    let deadline: Moment = Moment::now().plus(limit);
-    let horizon: Moment = *HORIZON.get_or_init(|| deadline);
-    EXECUTORS.close().iter().for_each(|shared| shared.set_horizon(horizon));
-    let left = || -> Duration { Moment::now().until(deadline) };
-    // A task may give work to an executor that was looked at before, so only a pass in which none was added counts.
-    let mut before: Option<u64> = None;
-    while !left().is_zero() && before != Some(ADDED.load(Relaxed)) {
-        before = Some(ADDED.load(Relaxed));
-        for shared in EXECUTORS.members() {
-            shared.watch(Topic::Idle, left(), |state| (state.unfinished == 0 && state.ticking == 0).then_some(()));
-        }
-    }
-    let mut running: u64 = 0;
-    for shared in EXECUTORS.members() {
-        let doomed: Vec<Doomed> = shared.change(|state| {
-            let doomed: Vec<Doomed> = state.cancel_unstarted();
-            running += (state.unfinished - doomed.len()) as u64;
-            state.end_round();
-            doomed
-        });
-        count_never_ran(doomed.len());
-        doomed.into_iter().for_each(|doomed| shared.drop_job(doomed));
-    }
-    Drained { never_ran: NEVER_RAN.swap(0, Relaxed), running }
 }

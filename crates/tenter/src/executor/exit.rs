@@ -1,21 +1,38 @@
-//! The end of a program that has no tree.
+//! The end of a program: waiting for the process-wide work, and giving up what is left.
 
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use super::crew::{self, Drained};
+use super::crew;
+use super::shared::Shared;
+use super::state::{Doomed, Topic};
 use crate::failure::{Error, ErrorKind, Losses};
-use crate::pool::{Pool, PoolLoad};
+use crate::pool::{Pool, Roster};
 use crate::report::Owner;
+use crate::timer::Moment;
 
 /// How often the global pool is looked at. It wakes nobody when it falls quiet, since every job would pay for that.
 const POLL: Duration = Duration::from_millis(1);
+
+/// The executors on the process-wide threads and on the global pool.
+static EXECUTORS: Roster<Shared> = Roster::new();
+/// The deadline of the first shutdown.
+static HORIZON: OnceLock<Moment> = OnceLock::new();
+/// How many tasks those executors have taken since that shutdown began.
+static ADDED: AtomicU64 = AtomicU64::new(0);
+/// The work that was cancelled and is yet to be reported.
+static NEVER_STARTED_ON_POOL: AtomicU64 = AtomicU64::new(0);
+static NEVER_STARTED_ON_CREW: AtomicU64 = AtomicU64::new(0);
 
 /// Waits at most `deadline` for the work on [`Pool::global`] and on the process-wide threads of
 /// [`Executor::current`](crate::Executor::current). Call it last in `main`, since nothing else waits for that work.
 ///
 /// Work may go on making more. Periodic tasks end, and timers that are due after the deadline are cancelled at once;
-/// both hold from then on. At the deadline, an executor's tasks are cancelled or no longer wanted. The pool's jobs are
-/// left to the exit.
+/// both hold from then on. At the deadline, queued jobs and tasks are cancelled, and running tasks are no longer wanted.
+/// A scope or a loop that has begun counts as running, and is left alone.
 ///
 /// ```
 /// use std::time::Duration;
@@ -32,33 +49,20 @@ const POLL: Duration = Duration::from_millis(1);
 /// [`Error::cancelled_count`] is the number that never started. Either is also counted, sent as an event and logged.
 /// [`ErrorKind::SelfJoin`] from the work that it would wait for.
 pub fn shutdown(deadline: Duration) -> Result<(), Error> {
-    if crew::is_member() || Pool::global_if_busy().is_some_and(Pool::is_current) {
+    if crew::is_member() || Pool::global_if_started().is_some_and(Pool::is_current) {
         let what: &str = "`shutdown` cannot be called from a job that it would wait for; call it from `main`";
         return Err(Error::new(ErrorKind::SelfJoin, what.to_owned()));
     }
-    let began: Instant = Instant::now();
-    let left = || -> Duration { deadline.saturating_sub(began.elapsed()) };
-    let mut tasks: Drained = Drained::default();
-    // Each may give the other work, so it ends only when neither had any from one look to the next.
-    loop {
-        let was_busy: bool = Pool::global_if_busy().is_some();
-        let drained: Drained = crew::drain(left());
-        tasks = Drained { never_ran: tasks.never_ran + drained.never_ran, ..drained };
-        if left().is_zero() || !(was_busy || Pool::global_if_busy().is_some()) {
-            break;
-        }
-        while Pool::global_if_busy().is_some() && !left().is_zero() {
-            std::thread::sleep(POLL.min(left()));
-        }
-    }
+    let end: Moment = Moment::now().plus(deadline);
+    let horizon: Moment = *HORIZON.get_or_init(|| end);
+    EXECUTORS.close().iter().for_each(|shared| shared.set_horizon(horizon));
+    let running: Running = if falls_quiet_by(end) { Running::default() } else { cut_off() };
 
-    let of_pool = |pool: &'static Pool| -> (&Owner, u64, u64) {
-        let load: PoolLoad = pool.load();
-        (pool.owner(), load.busy_seats() as u64, load.depth() as u64)
-    };
-    let of_tasks: (&Owner, u64, u64) = (crew::owner(), tasks.running, tasks.never_ran);
+    let on_pool = Pool::global_if_started().map(|pool| (pool.owner(), running.on_pool, &NEVER_STARTED_ON_POOL));
+    let on_crew: (&Owner, u64, &AtomicU64) = (crew::owner(), running.on_crew, &NEVER_STARTED_ON_CREW);
     let (mut lines, mut kind, mut losses) = (Vec::<String>::new(), ErrorKind::Cancelled, Losses::default());
-    for (owner, running, unstarted) in Pool::global_if_busy().map(of_pool).into_iter().chain([of_tasks]) {
+    for (owner, running, unstarted) in on_pool.into_iter().chain([on_crew]) {
+        let unstarted: u64 = unstarted.swap(0, Relaxed);
         if running + unstarted != 0 {
             let line: String = format!(
                 "{owner} was shut down within {deadline:?}, with {running} running and {unstarted} never started"
@@ -70,4 +74,69 @@ pub fn shutdown(deadline: Duration) -> Result<(), Error> {
         }
     }
     if lines.is_empty() { Ok(()) } else { Err(Error::with_losses(kind, lines.join("; "), losses)) }
+}
+
+fn falls_quiet_by(end: Moment) -> bool {
+    let left = || -> Duration { Moment::now().until(end) };
+    let is_idle = |shared: &Arc<Shared>| -> bool {
+        shared.watch(Topic::Idle, left(), |state| (state.unfinished + state.ticking == 0).then_some(())).is_some()
+    };
+    // Anything may give work to an executor that was looked at before, so only a pass in which none was added counts.
+    loop {
+        let before: u64 = ADDED.load(Relaxed);
+        let is_quiet: bool = EXECUTORS.members().iter().all(is_idle) && busy_pool().is_none();
+        if is_quiet && ADDED.load(Relaxed) == before {
+            return true;
+        }
+        if left().is_zero() {
+            return false;
+        }
+        std::thread::sleep(POLL.min(left()));
+    }
+}
+
+fn busy_pool() -> Option<&'static Pool> {
+    Pool::global_if_started().filter(|pool| pool.is_busy())
+}
+
+#[derive(Default)]
+struct Running {
+    on_pool: u64,
+    on_crew: u64,
+}
+
+/// Cancels what has not started, and counts what has.
+fn cut_off() -> Running {
+    NEVER_STARTED_ON_POOL.fetch_add(busy_pool().map_or(0, Pool::cancel_queued), Relaxed);
+    // Before any task is told, since one that then returns has still been cut short. A scope may hold no seat.
+    let seats: u64 = busy_pool().map_or(0, |pool| pool.load().busy_seats().max(1) as u64);
+    let mut tasks: Running = Running::default();
+    for shared in EXECUTORS.members() {
+        let running: &mut u64 = if shared.lease.is_some() { &mut tasks.on_pool } else { &mut tasks.on_crew };
+        let doomed: Vec<Doomed> = shared.change(|state| {
+            let doomed: Vec<Doomed> = state.cancel_unstarted();
+            *running += (state.unfinished + state.ticking - doomed.len()) as u64;
+            state.end_round();
+            doomed
+        });
+        count_never_started(&shared, doomed.len());
+        doomed.into_iter().for_each(|doomed| shared.drop_job(doomed));
+    }
+    // A task on the pool is among its busy seats, unless it has only just started.
+    Running { on_pool: seats.max(tasks.on_pool), ..tasks }
+}
+
+pub(super) fn sign(shared: &Arc<Shared>) {
+    if !EXECUTORS.add(Arc::downgrade(shared)) {
+        shared.set_horizon(*HORIZON.get().expect("the horizon is set before the roster closes"));
+    }
+}
+
+pub(super) fn count_added() {
+    ADDED.fetch_add(1, Relaxed);
+}
+
+pub(super) fn count_never_started(shared: &Shared, tasks: usize) {
+    let count: &AtomicU64 = if shared.lease.is_some() { &NEVER_STARTED_ON_POOL } else { &NEVER_STARTED_ON_CREW };
+    count.fetch_add(tasks as u64, Relaxed);
 }

@@ -18,7 +18,6 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, mem};
 
-pub use crew::{Drained, drain};
 pub use exit::shutdown;
 pub use periodic::{Periodic, PeriodicBuilder};
 pub use remote::{Action, Clock, Fired, Remote};

@@ -4,10 +4,10 @@ use std::mem;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::crew;
 use super::ledger::Loss;
 use super::remote::Link;
 use super::state::{Beat, Claim, Doomed, Effect, Job, Key, Skipped, Stage, State, Value};
+use super::{crew, exit};
 use crate::failure::{Error, Failure};
 use crate::pool::sync::{Mutex, MutexGuard};
 use crate::pool::{Lease, Lost, Seat, Site, Tenant, current};
@@ -35,12 +35,12 @@ impl Shared {
             lease.sign(&(Arc::clone(&shared) as Arc<dyn Tenant>));
         }
         if shared.is_process_wide() {
-            crew::sign(&shared);
+            exit::sign(&shared);
         }
         shared
     }
 
-    /// Whether a drain covers it: nothing else ends an executor on the process-wide threads or the global pool.
+    /// Whether `shutdown` covers it: nothing else ends an executor on the process-wide threads or the global pool.
     pub(super) fn is_process_wide(&self) -> bool {
         self.lease.as_ref().is_none_or(|lease| lease.is_global() && self.link.is_none())
     }
@@ -101,7 +101,7 @@ impl Shared {
             let key: Key = state.tasks.insert(Stage::Taken);
             *state.count(period.is_some()) += 1;
             if state.horizon.is_some() && self.is_process_wide() {
-                crew::count_added();
+                exit::count_added();
             }
             if late || evicted {
                 state.tasks[key] = Stage::Cancelled { watched: true, listed: false, dropping: true, loss: None };

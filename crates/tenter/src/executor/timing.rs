@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::crew;
 use super::shared::Shared;
 use super::state::{Doomed, Job, Key, Stage, State, Topic, unlist};
+use super::{crew, exit};
 use crate::failure::{Error, catch};
 use crate::pool::{Seat, Tenant, current};
 use crate::timer::Moment;
@@ -93,7 +93,7 @@ impl Shared {
     pub(super) fn count_evicted(&self, state: &mut State, tasks: usize) {
         state.ledger.add_cancelled(tasks);
         if self.is_process_wide() {
-            crew::count_never_ran(tasks);
+            exit::count_never_started(self, tasks);
         }
     }
 }

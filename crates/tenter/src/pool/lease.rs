@@ -77,7 +77,7 @@ impl Pool {
 impl Hold {
     pub(crate) fn lease(&self) -> Lease {
         let Handle { registry, handler, tenancy, .. } = &*self.0;
-        let queue: Arc<Queue> = Queue::for_group(registry, Sink::new(Tally::unwatched(handler.clone())));
+        let queue: Arc<Queue> = Queue::for_executor(registry, Sink::new(Tally::unwatched(handler.clone())));
         Lease { tenancy: Arc::clone(tenancy), queue }
     }
 }

@@ -68,9 +68,17 @@ impl Pool {
         PoolLoad::of(self.registry())
     }
 
-    /// The global pool, if it has been started and has work queued or running.
-    pub(crate) fn global_if_busy() -> Option<&'static Self> {
-        GLOBAL.get().filter(|global| !global.registry().is_quiet())
+    pub(crate) fn global_if_started() -> Option<&'static Self> {
+        GLOBAL.get()
+    }
+
+    /// Whether it has work queued or running.
+    pub(crate) fn is_busy(&self) -> bool {
+        !self.registry().is_quiet()
+    }
+
+    pub(crate) fn cancel_queued(&self) -> u64 {
+        self.registry().cancel_queued()
     }
 
     pub(crate) fn owner(&self) -> &Owner {

@@ -13,7 +13,7 @@ use super::Pool;
 use super::handle::Handle;
 use super::recovery::{Lost, Site};
 use super::sched::sync::{AtomicBool, Mutex, MutexGuard};
-use super::sched::{Caller, Enlisted, Job, Node, Seat, Work, current};
+use super::sched::{Caller, Enlisted, Job, Node, Registry, Seat, Work, current};
 use super::sink::Sink;
 use super::span::Parent;
 use super::task::{Source, Task, already_taken, self_join};
@@ -82,6 +82,12 @@ impl<T, F: FnOnce() -> Result<T, Failure>> Spawned<T, F> {
             owner.discard(parent);
         });
         self.node.release(seat.registry);
+    }
+
+    fn drop_unstarted(&self, job: (F, Parent), registry: &Registry) {
+        current::enter_unseated(&self.node, || registry.owner.discard(job));
+        self.held().slot = Slot::Cancelled;
+        self.node.release(registry);
     }
 
     fn refuse_self_join(&self, pool: &Handle) -> Result<(), Error> {
@@ -162,9 +168,7 @@ impl<T: Send, F: FnOnce() -> Result<T, Failure> + Send> Source<T> for Spawned<T,
         let Some(job) = self.claim() else { return false };
         let pool: Arc<Handle> = self.pool();
         pool.queue.sweep(&pool.registry, lane as usize);
-        current::enter_unseated(&self.node, || pool.registry.owner.discard(job));
-        self.held().slot = Slot::Cancelled;
-        self.node.release(&pool.registry);
+        self.drop_unstarted(job, &pool.registry);
         true
     }
 
@@ -192,6 +196,10 @@ impl<T: Send, F: FnOnce() -> Result<T, Failure> + Send> Work for Ticket<T, F> {
 
     fn is_spent(&self) -> bool {
         self.0.claimed.load(Relaxed)
+    }
+
+    fn withdraw(&self, registry: &Registry) -> bool {
+        self.0.claim().map(|job| self.0.drop_unstarted(job, registry)).is_some()
     }
 }
 

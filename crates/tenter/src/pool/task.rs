@@ -73,6 +73,9 @@ impl<T> Task<T> {
     }
 
     /// The value, if the job has succeeded and the value is still there. A failure is left for a wait or the log.
+    ///
+    /// So a job that failed gives `None` for ever. To poll for either, [`wait`](Self::wait) once it
+    /// [`is_finished`](Self::is_finished).
     pub fn take(&self) -> Option<T> {
         self.source.take(self.key)
     }

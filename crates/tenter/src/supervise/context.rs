@@ -90,7 +90,7 @@ impl Context {
         false
     }
 
-    /// As [`sleep`](Self::sleep), on tokio's timer.
+    /// As [`sleep`](Self::sleep), on tokio's timer. It yields even if the time is zero, so a loop of these starves nobody.
     ///
     /// # Panics
     ///
@@ -98,11 +98,16 @@ impl Context {
     #[cfg(feature = "tokio")]
     pub async fn sleep_async(&self, duration: Duration) -> bool {
         let start: tokio::time::Instant = tokio::time::Instant::now();
+        let mut has_napped: bool = false;
         while self.wanted() {
             let left: Duration = duration.saturating_sub(start.elapsed());
             if left.is_zero() {
-                return true;
+                if !has_napped {
+                    tokio::task::yield_now().await;
+                }
+                return self.wanted();
             }
+            has_napped = true;
             if tokio::time::timeout(left.min(self.longest_nap()), Wait::on(&self.0.stopped)).await.is_ok() {
                 break;
             }

@@ -114,7 +114,10 @@ pub(super) fn run_once(body: &mut dyn FnMut(&Context) -> Result<(), Failure>, cx
 pub(super) fn report_restart(owner: &Owner, crash: Option<Box<Caught>>, restarts: u64, wait: Duration) {
     let Some(crash) = crash else { return owner.line().restarted() };
     let happening: Happening = Happening::Crashed { restarts, restart_in: Some(wait) };
-    owner.discard(owner.crashed(*crash, happening, &format!("it will be restarted in {wait:?}")));
+    // Jitter leaves digits that nobody wants to read.
+    let shown: Duration =
+        if wait.as_millis() == 0 { wait } else { Duration::new(wait.as_secs(), wait.subsec_millis() * 1_000_000) };
+    owner.discard(owner.crashed(*crash, happening, &format!("it will be restarted in {shown:?}")));
 }
 
 /// Reports a crash that no restart follows.

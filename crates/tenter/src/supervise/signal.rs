@@ -17,14 +17,16 @@ use crate::unpoisoned;
 pub(super) const POLL: Duration = Duration::from_millis(50);
 
 struct Handlers {
-    /// While it is set, a signal does what it would have done without Tenter. Every signal sets it.
-    fatal: Arc<AtomicBool>,
+    /// Set by every signal, and while nobody listens. SIGINT then does what it would have done without Tenter.
+    heard: Arc<AtomicBool>,
+    /// While it is set, so does SIGTERM. A second one is no sign of impatience: `timeout` and its like send two.
+    deaf: Arc<AtomicBool>,
     listeners: usize,
 }
 
 static HANDLERS: Mutex<Option<Handlers>> = Mutex::new(None);
 
-/// While one of these lives, the first signal is noted and the second ends the process.
+/// While one of these lives, the first signal is noted, and a SIGINT after it ends the process.
 pub(super) struct Listening(Arc<AtomicBool>);
 
 impl Listening {
@@ -37,10 +39,11 @@ impl Listening {
             })?),
         };
         if handlers.listeners == 0 {
-            handlers.fatal.store(false, SeqCst);
+            handlers.heard.store(false, SeqCst);
+            handlers.deaf.store(false, SeqCst);
         }
         handlers.listeners += 1;
-        Ok(Self(Arc::clone(&handlers.fatal)))
+        Ok(Self(Arc::clone(&handlers.heard)))
     }
 
     pub(super) fn heard(&self) -> bool {
@@ -49,13 +52,13 @@ impl Listening {
 }
 
 fn install() -> std::io::Result<Handlers> {
-    let fatal: Arc<AtomicBool> = Arc::new(AtomicBool::new(true));
-    for signal in [SIGINT, SIGTERM] {
+    let [heard, deaf]: [Arc<AtomicBool>; 2] = [true; 2].map(|set| Arc::new(AtomicBool::new(set)));
+    for (signal, fatal) in [(SIGINT, &heard), (SIGTERM, &deaf)] {
         // Actions run in this order, so the first signal finds the flag clear.
-        flag::register_conditional_default(signal, Arc::clone(&fatal))?;
-        flag::register(signal, Arc::clone(&fatal))?;
+        flag::register_conditional_default(signal, Arc::clone(fatal))?;
+        flag::register(signal, Arc::clone(&heard))?;
     }
-    Ok(Handlers { fatal, listeners: 0 })
+    Ok(Handlers { heard, deaf, listeners: 0 })
 }
 
 impl Drop for Listening {
@@ -64,7 +67,8 @@ impl Drop for Listening {
         let handlers: &mut Handlers = slot.as_mut().expect("a listener installed them");
         handlers.listeners -= 1;
         if handlers.listeners == 0 {
-            handlers.fatal.store(true, SeqCst);
+            handlers.deaf.store(true, SeqCst);
+            handlers.heard.store(true, SeqCst);
         }
     }
 }

@@ -1,6 +1,5 @@
 //! Supervised async tasks, on tokio.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,14 +31,14 @@ use crate::report::Owner;
 ///     Ok(())
 /// })?;
 /// refresher.stop();
-/// refresher.join().await
+/// refresher.join_async().await
 /// # }
 /// ```
 ///
 /// # Errors
 ///
 /// As [`AsyncTaskBuilder::spawn`].
-pub fn supervise_async<F, Fut>(name: impl Into<Cow<'static, str>>, body: F) -> Result<AsyncTask, Error>
+pub fn supervise_async<F, Fut>(name: impl AsRef<str>, body: F) -> Result<AsyncTask, Error>
 where
     F: FnMut(Context) -> Fut + Send + 'static,
     Fut: Future<Output = Result<(), Failure>> + Send + 'static,
@@ -49,7 +48,8 @@ where
 
 /// `tokio::spawn` for a task that nobody joins: its `Err` or panic is counted, sent as an event and logged, as a crash.
 ///
-/// A task that succeeds costs the reports nothing, so it is not counted as running. For a handle and a [`Context`], use
+/// A task that succeeds costs the reports nothing, so it is not counted as running. Its name is that of a kind of work,
+/// and so a constant. As with `tokio::spawn`, a runtime that shuts down drops it unfinished. For a handle and a [`Context`], use
 /// [`AsyncTaskBuilder::spawn_once`].
 ///
 /// ```
@@ -125,13 +125,12 @@ where
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tenter::Error> {
 /// use tenter::{AsyncTask, Backoff};
 ///
-/// AsyncTask::builder("feed").backoff(Backoff::default().jitter()).spawn(|_| async { Ok(()) })?.join().await
+/// AsyncTask::builder("feed").backoff(Backoff::default().jitter()).spawn(|_| async { Ok(()) })?.join_async().await
 /// # }
 /// ```
-#[derive(Debug)]
 #[must_use = "a builder starts nothing until `spawn`"]
 pub struct AsyncTaskBuilder {
-    name: Cow<'static, str>,
+    owner: Arc<Owner>,
     /// Boxed, and only once it is needed, since every task carries it.
     policy: Option<Box<Policy>>,
     progress_every: Option<Duration>,
@@ -167,11 +166,10 @@ impl AsyncTaskBuilder {
         F: FnMut(Context) -> Fut + Send + 'static,
         Fut: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        let runtime: Handle = current_runtime(&self.name)?;
+        let runtime: Handle = current_runtime(self.owner.name())?;
         install_hook();
-        let owner: Arc<Owner> = Owner::of_task(&self.name);
-        let promise: Option<Arc<Promise>> = Promise::new(&owner, self.progress_every)?;
-        let life: Arc<Life> = Life::begin(owner, None, promise);
+        let promise: Option<Arc<Promise>> = Promise::new(&self.owner, self.progress_every)?;
+        let life: Arc<Life> = Life::begin(self.owner, None, promise);
         let mut running: Running<F> = Running { life: Arc::clone(&life), body: Some(body), policy: self.policy };
         let task = async move {
             let crash: Option<Failure> = loop {
@@ -210,10 +208,15 @@ impl AsyncTaskBuilder {
     }
 }
 
-/// Gives the panic of a runtime that has no timer. It always yields, so a crash loop with no wait starves nobody.
+impl fmt::Debug for AsyncTaskBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AsyncTaskBuilder").field("name", &self.owner.name()).finish_non_exhaustive()
+    }
+}
+
+/// Gives the panic of a runtime that has no timer.
 async fn back_off(life: &Arc<Life>, wait: Duration) -> Option<Box<Caught>> {
     let sleep = async {
-        tokio::task::yield_now().await;
         life.context().sleep_async(wait).await;
     };
     Catching::new(sleep, |caught| life.owner.aside("a Drop", caught)).await
@@ -257,7 +260,7 @@ impl<F> Drop for Running<F> {
 ///     Ok(())
 /// })?;
 /// listener.stop();
-/// listener.join().await
+/// listener.join_async().await
 /// # }
 /// ```
 #[derive(Clone)]
@@ -268,8 +271,8 @@ pub struct AsyncTask {
 
 impl AsyncTask {
     /// The options for a task that is counted and logged under `name`.
-    pub fn builder(name: impl Into<Cow<'static, str>>) -> AsyncTaskBuilder {
-        AsyncTaskBuilder { name: name.into(), policy: None, progress_every: None }
+    pub fn builder(name: impl AsRef<str>) -> AsyncTaskBuilder {
+        AsyncTaskBuilder { owner: Owner::of_task(name.as_ref()), policy: None, progress_every: None }
     }
 
     /// Asks the task to stop, and returns at once. Its [`Context`] is no longer wanted, and it is not restarted. Its
@@ -284,7 +287,7 @@ impl AsyncTask {
     ///
     /// [`ErrorKind::Job`] if a crash ended the task, [`ErrorKind::Cancelled`] if its runtime shut down first, and
     /// [`ErrorKind::SelfJoin`] in the task itself.
-    pub async fn join(&self) -> Result<(), Error> {
+    pub async fn join_async(&self) -> Result<(), Error> {
         if !self.life.ended.is_set() && tokio::task::try_id() == Some(self.id) {
             let what: String = format!("{} cannot wait for itself; join it from outside", self.life.owner);
             return Err(Error::new(ErrorKind::SelfJoin, what));

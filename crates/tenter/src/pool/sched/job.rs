@@ -4,7 +4,7 @@
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
 
-use super::{Seat, Sink};
+use super::{Registry, Seat, Sink};
 
 type Space = MaybeUninit<[usize; 5]>;
 
@@ -17,6 +17,11 @@ pub(crate) trait Work: Send + Sized {
     fn is_spent(&self) -> bool {
         false
     }
+
+    /// Tells a waiter that the queue does not know of that the job will never start. False if it is spent.
+    fn withdraw(&self, _: &Registry) -> bool {
+        true
+    }
 }
 
 impl<W: Work> Work for Box<W> {
@@ -26,6 +31,10 @@ impl<W: Work> Work for Box<W> {
 
     fn is_spent(&self) -> bool {
         W::is_spent(self)
+    }
+
+    fn withdraw(&self, registry: &Registry) -> bool {
+        W::withdraw(self, registry)
     }
 }
 
@@ -39,6 +48,7 @@ pub(crate) struct Job {
 struct Table {
     run: unsafe fn(*mut Space, Seat<'_>, &Sink),
     is_spent: unsafe fn(*const Space) -> bool,
+    withdraw: unsafe fn(*const Space, &Registry) -> bool,
     drop: unsafe fn(*mut Space),
 }
 
@@ -66,6 +76,8 @@ impl Job {
                 run: |space, seat, sink| unsafe { space.cast::<W>().read() }.run(seat, sink),
                 // SAFETY: the invariant.
                 is_spent: |space| unsafe { &*space.cast::<W>() }.is_spent(),
+                // SAFETY: the invariant.
+                withdraw: |space, registry| unsafe { &*space.cast::<W>() }.withdraw(registry),
                 // SAFETY: the invariant; `Job::drop` gives the value up.
                 drop: |space| unsafe { space.cast::<W>().drop_in_place() },
             }
@@ -86,6 +98,11 @@ impl Job {
     pub(super) fn is_spent(&self) -> bool {
         // SAFETY: the table is this space's own.
         unsafe { (self.table.is_spent)(&self.space) }
+    }
+
+    pub(super) fn withdraw(&self, registry: &Registry) -> bool {
+        // SAFETY: the table is this space's own.
+        unsafe { (self.table.withdraw)(&self.space, registry) }
     }
 }
 

@@ -24,8 +24,16 @@ pub(crate) struct Queue {
     pub(crate) sink: Sink,
     /// Made on first use, so a small scope on a large pool stays small.
     lanes: Box<[OnceLock<Box<Lane>>]>,
-    /// In a scope, the jobs that a job submits run newest first, which keeps a recursion's backlog short.
-    is_scope: bool,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Group,
+    /// The jobs that a job submits run newest first, which keeps a recursion's backlog short.
+    Scope,
+    /// As a group, but it holds only tickets, and the executor has the tasks.
+    Executor,
 }
 
 struct Lane {
@@ -44,15 +52,19 @@ struct LaneState {
 
 impl Queue {
     pub(crate) fn for_group(registry: &Registry, sink: Sink) -> Arc<Self> {
-        Self::new(registry, Node::root(registry, 0), sink, false)
+        Self::new(registry, Node::root(registry, 0), sink, Kind::Group)
+    }
+
+    pub(crate) fn for_executor(registry: &Registry, sink: Sink) -> Arc<Self> {
+        Self::new(registry, Node::root(registry, 0), sink, Kind::Executor)
     }
 
     pub(crate) fn for_scope(registry: &Registry, node: Node, sink: Sink) -> Arc<Self> {
-        Self::new(registry, node, sink, true)
+        Self::new(registry, node, sink, Kind::Scope)
     }
 
-    fn new(registry: &Registry, node: Node, sink: Sink, is_scope: bool) -> Arc<Self> {
-        let queue: Self = Self { node, sink, lanes: (0..=registry.size).map(|_| OnceLock::new()).collect(), is_scope };
+    fn new(registry: &Registry, node: Node, sink: Sink, kind: Kind) -> Arc<Self> {
+        let queue: Self = Self { node, sink, lanes: (0..=registry.size).map(|_| OnceLock::new()).collect(), kind };
         if MODEL {
             // loom cannot see through a `OnceLock`.
             (0..=registry.size).for_each(|index| _ = queue.lane(index));
@@ -72,7 +84,7 @@ impl Queue {
     /// with a `pass`, are never refused.
     #[inline]
     pub(crate) fn push(self: &Arc<Self>, registry: &Registry, job: Job, pass: Option<&Pass<'_>>) -> Result<usize, Job> {
-        if registry.refuses() && !self.is_scope && pass.is_none() {
+        if registry.refuses() && self.kind != Kind::Scope && pass.is_none() {
             return Err(job);
         }
         let index: usize = current::seat_in(registry).unwrap_or(registry.size);
@@ -80,7 +92,7 @@ impl Queue {
             self.sink.cancel(job, registry);
             return Ok(index);
         }
-        let nested: bool = self.is_scope && std::ptr::eq(current::node(), &self.node);
+        let nested: bool = self.kind == Kind::Scope && std::ptr::eq(current::node(), &self.node);
         let mut state: Guard<'_, LaneState> = self.lane(index).state.lock();
         if state.place.is_none() {
             return self.push_first(registry, index, state, job, nested, pass).map(|()| index);
@@ -99,7 +111,7 @@ impl Queue {
         nested: bool,
         pass: Option<&Pass<'_>>,
     ) -> Result<(), Job> {
-        if self.is_scope {
+        if self.kind == Kind::Scope {
             self.node.hold();
         } else if !self.node.try_hold() {
             let Some(own) = pass.map(|_| registry.pass()).or_else(|| registry.admit()) else { return Err(job) };
@@ -136,7 +148,7 @@ impl Queue {
 
     /// Ends a visit.
     fn release(&self, registry: &Registry) {
-        if self.node.release(registry) && !self.is_scope {
+        if self.node.release(registry) && self.kind != Kind::Scope {
             registry.leave(); // Q4
         }
     }
@@ -221,19 +233,29 @@ impl Queue {
         (job, more_left)
     }
 
-    /// Hands every queued job to the sink, which has been told to start no more.
-    pub(crate) fn drain(&self, registry: &Registry) {
+    /// Hands every queued job to the sink as cancelled, and says how many there were.
+    pub(crate) fn drain(&self, registry: &Registry) -> u64 {
         if !self.node.try_hold() {
-            return;
+            return 0;
         }
+        let mut cancelled: u64 = 0;
         // Inside the node, as a job would be: a `Drop` that waits for this queue is refused instead of hanging.
         current::enter_unseated(&self.node, || {
             for index in (0..self.lanes.len()).filter(|&index| self.is_live(index)) {
                 let (jobs, _): (Backlog, bool) = self.take_from(registry, index, std::mem::take);
-                jobs.into_jobs().for_each(|job| self.sink.cancel(job, registry));
+                for job in jobs.into_jobs() {
+                    cancelled += u64::from(job.withdraw(registry));
+                    self.sink.cancel(job, registry);
+                }
             }
         });
         self.release(registry);
+        cancelled
+    }
+
+    /// Whether its jobs stand alone: a scope's are part of its caller's work, and an executor cancels its own.
+    pub(super) fn is_group(&self) -> bool {
+        self.kind == Kind::Group
     }
 
     /// Notes that a job pushed to `lane` is spent, so that spent jobs do not pile up while no worker comes by.

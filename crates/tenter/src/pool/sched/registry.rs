@@ -24,7 +24,7 @@ use super::lot::Lot;
 use super::node::DOZING;
 use super::seats::Seats;
 use super::sync::{AtomicBool, AtomicUsize, fence};
-use super::{Node, current};
+use super::{Node, Queue, current};
 use crate::failure::{Error, ErrorKind};
 use crate::padded::Padded;
 use crate::pool::recovery::Policy;
@@ -167,6 +167,17 @@ impl Registry {
         let on_shard =
             |shard: usize| -> usize { self.board.lanes_on(shard).iter().map(|queue| queue.queued(shard)).sum() };
         (0..=self.size).map(on_shard).sum()
+    }
+
+    /// Cancels the jobs that are queued now, in a group or in none, and counts them.
+    pub(crate) fn cancel_queued(&self) -> u64 {
+        let queues = (0..=self.size).flat_map(|shard| self.board.lanes_on(shard));
+        let drain = |queue: Arc<Queue>| -> u64 {
+            let cancelled: u64 = if queue.is_group() { queue.drain(self) } else { 0 };
+            self.owner.discard(queue);
+            cancelled
+        };
+        queues.map(drain).sum()
     }
 
     #[cold]

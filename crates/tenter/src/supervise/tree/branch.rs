@@ -5,7 +5,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::task::{self, Wake, Waker};
 use std::time::Duration;
 
-use super::flight::Flight;
+use super::flight::{Flight, dispose};
 use super::missed::Missed;
 use super::state::{Chore, Shutdown, State, Step};
 use crate::failure::{Error, catch};
@@ -66,6 +66,7 @@ impl Branch {
                     }
                     Flight::launch(self, id, owner, cx, body);
                 }
+                Chore::Dispose { id, owner, body } => dispose(self, id, owner, body),
                 Chore::Stop(cx) => cx.stop(),
                 Chore::NotReady { owner, failure, verdict } => {
                     verdict.report(&owner, catch::<()>(|| Err(failure)).err())

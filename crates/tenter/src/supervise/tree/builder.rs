@@ -1,14 +1,15 @@
 //! The options of a supervisor, and the ways to start one.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::branch::{Branch, Owned};
 use super::limit::Limit;
 use super::{Child, Children, Supervisor};
 use crate::failure::{Error, ErrorKind};
-use crate::supervise::signal::{Listening, POLL};
+use crate::supervise::Thread;
+use crate::supervise::signal::Listening;
 
 /// Which children are restarted when one of them is.
 ///
@@ -121,34 +122,34 @@ impl SupervisorBuilder {
 
     /// Runs the tree until SIGINT or SIGTERM, then [shuts it down](Supervisor::shutdown) within `deadline`.
     ///
-    /// Return the result from `main`, and the process exits non-zero unless all went well. A second signal ends the
-    /// process at once, as does any that comes after this has returned.
+    /// Return the result from `main`, and the process exits non-zero unless all went well. A SIGINT during the stop
+    /// ends the process at once, as does either signal after this has returned.
     ///
     /// # Errors
     ///
     /// As [`start`](Self::start) and [`Supervisor::join`]. If the tree gives up, this returns without a signal.
     pub fn run_until_signal(self, deadline: Duration) -> Result<(), Error> {
         let signal: Listening = Listening::start()?;
-        let root: Supervisor = Supervisor::launch(self.finish()?)?;
-        while !signal.heard() && !root.has_ended_within(POLL) {}
-        root.shutdown(deadline)
+        Supervisor::launch(self.finish()?)?.shutdown_on(&signal, deadline)
     }
 
-    /// As [`run_until_signal`](Self::run_until_signal), on tokio's timer. If the future is dropped, the tree is stopped.
+    /// As [`run_until_signal`](Self::run_until_signal), without blocking. If the future is dropped, the tree is
+    /// stopped. A thread waits for the signal, so a task that blocks the runtime does not keep the others from stopping.
     ///
     /// # Errors
     ///
     /// As `run_until_signal`.
-    #[cfg(feature = "tokio")]
     pub async fn run_until_signal_async(self, deadline: Duration) -> Result<(), Error> {
         let signal: Listening = Listening::start()?;
         let root: StopOnDrop = StopOnDrop(Some(Supervisor::launch(self.finish()?)?));
-        while !signal.heard() {
-            if let Ok(result) = tokio::time::timeout(POLL, root.get().join_async()).await {
-                return result;
-            }
-        }
-        root.get().shutdown_async(deadline).await
+        let result: Arc<OnceLock<Result<(), Error>>> = Arc::default();
+        let (tree, slot): (Supervisor, Arc<OnceLock<Result<(), Error>>>) = (root.get().clone(), Arc::clone(&result));
+        let waiter: Thread = Thread::builder("tenter.signal").spawn_once(move |_| {
+            slot.get_or_init(|| tree.shutdown_on(&signal, deadline));
+            Ok(())
+        })?;
+        waiter.join_async().await?;
+        result.get().expect("the thread has ended without a crash").clone()
     }
 }
 

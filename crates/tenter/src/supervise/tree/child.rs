@@ -139,7 +139,6 @@ impl Child {
         }
         install_hook();
         let promise: Option<Arc<Promise>> = Promise::new(&owner, progress_every)?;
-        let height: usize = nested.as_ref().map_or(0, |nested| nested.lock().height + 1);
         if nested.as_ref().is_some_and(|nested| nested.contains(branch)) {
             return Err(Error::new(ErrorKind::InvalidArgument, format!("{owner} cannot be put below itself")));
         }
@@ -160,7 +159,7 @@ impl Child {
             leaving: false,
             removal: None,
         };
-        branch.update(|state| state.add(slot, height))
+        branch.update(|state| state.add(slot))
     }
 }
 

@@ -153,6 +153,22 @@ impl Flight {
     }
 }
 
+/// Drops the body of a child that is not running, on a thread of its own, or here if the system refuses one.
+pub(super) fn dispose(branch: &Arc<Branch>, id: Id, owner: Arc<Owner>, body: Body) {
+    struct Remains(Arc<Branch>, Id, Arc<Owner>, Option<Body>);
+    impl Drop for Remains {
+        fn drop(&mut self) {
+            let Self(branch, id, owner, body) = self;
+            owner.discard(body.take());
+            branch.update(|state| state.forget(*id));
+        }
+    }
+    let os: thread::Builder = thread::Builder::new().name(owner.name().to_owned());
+    let remains: Remains = Remains(Arc::clone(branch), id, owner, Some(body));
+    // A refused thread drops its closure, which does the same work.
+    drop(os.spawn(move || drop(remains)));
+}
+
 /// A task is dropped unfinished when it is aborted, or when its runtime shuts down.
 impl Drop for Flight {
     fn drop(&mut self) {

@@ -64,7 +64,7 @@ impl State {
         }
         let is_done: bool =
             slot.policy.restart == Restart::Never || !(was_asked || slot.policy.is_due(cause.is_some()));
-        if is_done || (self.last_run && self.mode == Mode::Stopping) {
+        if is_done || self.is_leaving() {
             self.dismiss(id);
         }
         let next: &'static str = match cause {

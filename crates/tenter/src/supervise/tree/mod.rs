@@ -9,6 +9,7 @@
 //! T2: the end of a run is judged under the lock, then reported by the run itself, and only then is the run gone. So
 //!     reports are finished before any restart or join, and a run that outlives its supervisor still reports.
 //! T3: a supervisor's thread never waits for one child, so a child that hangs delays only what must come after it.
+//!     Nor does it drop a child's captures, until it has stopped.
 //! T4: a supervisor's lock may be held while a descendant's is taken, never the reverse.
 
 mod branch;

@@ -14,16 +14,18 @@ const MAX_CHILDREN: usize = 1_000_000;
 const MAX_LEVELS: usize = 32;
 
 impl State {
-    /// Adds a child with `height` levels of supervisors in it.
-    pub(super) fn add(&mut self, slot: Slot, height: usize) -> Result<(), Error> {
-        if let Some((kind, why)) = self.refusal(&slot, height) {
+    pub(super) fn add(&mut self, slot: Slot) -> Result<(), Error> {
+        if let Some((kind, why)) = self.refusal(&slot) {
             let what: String = format!("{} cannot take {}: {why}", self.owner, slot.owner);
             self.chores.push(Chore::Discard(Arc::clone(&slot.owner), Box::new(slot)));
             return Err(Error::new(kind, what));
         }
         let id: Id = self.next_id;
         self.next_id += 1;
-        self.height = self.height.max(height);
+        slot.put_below(self.depth);
+        if let Some(nested) = slot.nested.as_ref().filter(|_| self.last_run) {
+            nested.wind_down(self.shutdown, &self.witnesses);
+        }
         self.ids.insert(slot.owner.name().into(), id);
         self.slots.insert(id, slot);
         if self.strategy == Strategy::OneForOne {
@@ -34,14 +36,14 @@ impl State {
         Ok(())
     }
 
-    fn refusal(&mut self, slot: &Slot, height: usize) -> Option<(ErrorKind, String)> {
+    fn refusal(&mut self, slot: &Slot) -> Option<(ErrorKind, String)> {
         let name: &str = slot.owner.name();
         self.husks.retain(lingers);
         if self.mode == Mode::Closed || (self.last_run && !self.is_active()) {
             Some((ErrorKind::Destroyed, "it is stopped".to_owned()))
         } else if self.ids.contains_key(name) || self.husks.iter().any(|husk| husk.owner.name() == name) {
             Some((ErrorKind::InvalidArgument, "it has a child of that name, or one that has yet to stop".to_owned()))
-        } else if self.depth + height >= MAX_LEVELS {
+        } else if self.depth + slot.height() >= MAX_LEVELS {
             Some((ErrorKind::InvalidArgument, format!("a tree has at most {MAX_LEVELS} levels of supervisors")))
         } else if self.slots.len() >= MAX_CHILDREN {
             Some((ErrorKind::Full, format!("it has {MAX_CHILDREN} children, which is the most")))
@@ -69,6 +71,9 @@ impl State {
             slot.list_running(&removal.missed);
             self.chores.push(Chore::Set(Arc::clone(&removal.settled)));
         }
+        if self.slot(id).run.is_none() {
+            self.dispose(id, now);
+        }
         self.ask_to_stop(id, now);
         self.dismiss(id);
         Ok(removal)
@@ -93,6 +98,9 @@ impl State {
 
     /// Ends a run whose reports are done (T2). A child that is leaving gets its body back, to drop before `forget`.
     pub(super) fn give_back(&mut self, id: Id, body: Body) -> Option<Body> {
+        if self.is_leaving() {
+            self.dismiss(id);
+        }
         if self.slot(id).leaving {
             return Some(body);
         }
@@ -114,6 +122,9 @@ impl State {
         self.to_stop.remove(&id);
         let mut slot: Slot = self.slots.remove(&id).expect("a child is forgotten once");
         self.ids.remove(slot.owner.name());
+        if self.ids.capacity() > 4 * self.ids.len() + 16 {
+            self.ids.shrink_to(2 * self.ids.len());
+        }
         self.chores.extend(slot.body.take().map(|body| Chore::Discard(Arc::clone(&slot.owner), Box::new(body))));
         if let Some(removal) = slot.removal.take() {
             slot.list_running(&removal.missed);

@@ -81,6 +81,19 @@ impl Slot {
         has_any_below || self.run.is_some()
     }
 
+    /// How many levels of supervisors are in it.
+    pub(super) fn height(&self) -> usize {
+        self.nested.as_ref().map_or(0, |nested| 1 + nested.lock().slots.values().map(Self::height).max().unwrap_or(0))
+    }
+
+    /// Tells the supervisors in it that its own is at this depth.
+    pub(super) fn put_below(&self, depth: usize) {
+        if let Some(mut nested) = self.nested.as_deref().map(Branch::lock) {
+            nested.depth = depth + 1;
+            nested.slots.values().for_each(|slot| slot.put_below(depth + 1));
+        }
+    }
+
     /// Whether the caller is this child, or one below it.
     pub(super) fn holds(&self, who: Who) -> bool {
         self.run.as_ref().and_then(|run| run.cx.link()).is_some_and(|link| link.is(who))

@@ -25,9 +25,8 @@ pub(super) struct State {
     pub(super) strategy: Strategy,
     pub(super) limit: Option<Limit>,
     pub(super) is_root: bool,
-    /// How many supervisors are above this one, as far as is known, and the most that were ever below it.
+    /// How many supervisors are above this one.
     pub(super) depth: usize,
-    pub(super) height: usize,
     pub(super) mode: Mode,
     /// Once it stops, it will not be started again.
     pub(super) last_run: bool,
@@ -83,6 +82,7 @@ pub(super) enum Timer {
 pub(super) enum Chore {
     Launch { id: Id, owner: Arc<Owner>, cx: Context, body: Body, is_unannounced: bool },
     Stop(Context),
+    Dispose { id: Id, owner: Arc<Owner>, body: Body },
     NotReady { owner: Arc<Owner>, failure: Failure, verdict: Verdict },
     Abandon { owner: Arc<Owner>, waited: Duration, abort: Option<Abort> },
     Discard(Arc<Owner>, Box<dyn Send>),
@@ -105,7 +105,6 @@ impl State {
             limit: None,
             is_root: false,
             depth: 0,
-            height: 0,
             mode: Mode::Idle,
             last_run: false,
             shutdown: None,
@@ -141,6 +140,11 @@ impl State {
 
     pub(super) fn is_active(&self) -> bool {
         matches!(self.mode, Mode::Starting | Mode::Running)
+    }
+
+    /// Whether it is in its last stop.
+    pub(super) fn is_leaving(&self) -> bool {
+        self.last_run && self.mode == Mode::Stopping
     }
 
     pub(super) fn discard(&mut self, value: impl Send + 'static) {
@@ -212,12 +216,12 @@ impl State {
     /// Returns when it next wants to be called, if nothing else changes.
     fn advance_stops(&mut self, now: Duration) -> Duration {
         while let Some(&id) = self.to_stop.last() {
+            self.ask_to_stop(id, now);
             if !matches!(self.slot(id).phase(), None | Some(Phase::Stuck)) {
-                self.ask_to_stop(id, now);
                 break;
             }
             self.to_stop.remove(&id);
-            if self.last_run && self.mode == Mode::Stopping {
+            if self.is_leaving() {
                 self.dismiss(id);
             }
         }
@@ -257,11 +261,8 @@ impl State {
 
     fn launch(&mut self, id: Id, now: Duration) {
         let vital: bool = self.mode == Mode::Starting && self.to_start.contains(&id);
-        let (branch, depth): (Weak<Branch>, usize) = (self.branch.clone(), self.depth);
+        let branch: Weak<Branch> = self.branch.clone();
         let slot: &mut Slot = self.slot(id);
-        if let Some(nested) = &slot.nested {
-            nested.lock().depth = depth + 1;
-        }
         let is_unannounced: bool = slot.announce_restart();
         slot.runs += 1;
         let cx: Context = Context::of_child(slot.promise.clone(), Link::new(branch, id, slot.runs));
@@ -287,6 +288,9 @@ impl State {
     }
 
     pub(super) fn ask_to_stop(&mut self, id: Id, now: Duration) {
+        if self.is_leaving() && self.slot(id).run.is_none() {
+            return self.dispose(id, now);
+        }
         if matches!(self.slot(id).phase(), None | Some(Phase::Stopping { .. } | Phase::Stuck)) {
             return;
         }
@@ -298,6 +302,17 @@ impl State {
         if self.slot(id).policy.restart == Restart::Never {
             self.dismiss(id);
         }
+    }
+
+    /// Stops a child that is not running, for good. Dropping its captures may block, so that is a run of its own (T3).
+    pub(super) fn dispose(&mut self, id: Id, now: Duration) {
+        let slot: &mut Slot = self.slot(id);
+        let phase: Phase = Phase::Stopping { since: now };
+        slot.run = Some(Run { cx: Context::new(None), began: now, phase, deadline: None, vital: false, abort: None });
+        let (owner, body): (Arc<Owner>, Body) = (Arc::clone(&slot.owner), slot.body.take().expect("T1"));
+        self.chores.push(Chore::Dispose { id, owner, body });
+        self.set_stop_deadline(id, now);
+        self.dismiss(id);
     }
 
     fn set_stop_deadline(&mut self, id: Id, since: Duration) {

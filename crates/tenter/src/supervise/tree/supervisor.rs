@@ -9,10 +9,11 @@ use super::flight::Who;
 use super::missed::Missed;
 use super::snapshot::Listing;
 use super::state::{GRACE, Shutdown, State};
-use super::{Child, Children, SupervisorBuilder, TreeNode};
+use super::{Children, SupervisorBuilder, TreeNode};
 use crate::failure::{Error, ErrorKind, Failure};
 use crate::report::Guarded;
 use crate::supervise::latch::{Latch, Wait};
+use crate::supervise::signal::{Listening, POLL};
 use crate::supervise::{Context, Thread, clock};
 
 /// The root of a running tree of threads, tasks and other supervisors.
@@ -106,8 +107,11 @@ impl Supervisor {
         if self.root.has_started.is_set() { Ok(()) } else { self.join_async().await }
     }
 
-    pub(super) fn has_ended_within(&self, limit: Duration) -> bool {
-        !self.thread.join_timeout(limit).is_err_and(|error| error.kind() == ErrorKind::Timeout)
+    /// Waits for a signal or the tree's own end, and then shuts it down.
+    pub(super) fn shutdown_on(&self, signal: &Listening, deadline: Duration) -> Result<(), Error> {
+        let is_timeout = |error: Error| -> bool { error.kind() == ErrorKind::Timeout };
+        while !signal.heard() && self.thread.join_timeout(POLL).is_err_and(is_timeout) {}
+        self.shutdown(deadline)
     }
 
     /// The name that it is counted and logged under.
@@ -130,26 +134,8 @@ impl Supervisor {
         Children(Arc::clone(&self.root.branch))
     }
 
-    /// Short for [`Children::add`].
-    ///
-    /// # Errors
-    ///
-    /// As that.
-    pub fn add(&self, child: Child) -> Result<(), Error> {
-        self.children().add(child)
-    }
-
-    /// Short for [`Children::remove`].
-    ///
-    /// # Errors
-    ///
-    /// As that.
-    pub fn remove(&self, name: &str) -> Result<(), Error> {
-        self.children().remove(name)
-    }
-
     /// Asks the tree to stop, and returns at once. Its children stop in reverse order, each within its own
-    /// [`stop_within`](Child::stop_within).
+    /// [`stop_within`](crate::Child::stop_within).
     pub fn stop(&self) {
         self.thread.stop();
         self.root.branch.update(State::stop);

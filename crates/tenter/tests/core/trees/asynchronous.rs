@@ -22,7 +22,7 @@ fn on_runtime(body: impl AsyncFnOnce(&Case) + Send + 'static) {
 fn a_task_is_restarted_with_the_backoff_counts_and_events_of_a_thread() {
     on_runtime(async |case| {
         let runs: Count = Count::new();
-        let task = AsyncTask::builder(case.name().to_owned()).backoff(Backoff::new(Duration::from_millis(1), LIMIT));
+        let task = AsyncTask::builder(case.name()).backoff(Backoff::new(Duration::from_millis(1), LIMIT));
         let task = task.spawn(move |_| {
             let run: usize = runs.next();
             assert!(run != 3, "boom before there is a future");
@@ -31,7 +31,7 @@ fn a_task_is_restarted_with_the_backoff_counts_and_events_of_a_thread() {
                 WAYS_TO_FAIL.get(run - 1).map_or(Ok(()), |fail| fail())
             }
         });
-        task.unwrap().join().await.unwrap();
+        task.unwrap().join_async().await.unwrap();
         let seen: Vec<_> =
             case.events().iter().map(|seen| (seen.restarts, seen.restart_in.unwrap().as_millis())).collect();
         assert_eq!(seen, [(1, 1), (2, 2), (3, 4)]);
@@ -43,7 +43,7 @@ fn a_task_is_restarted_with_the_backoff_counts_and_events_of_a_thread() {
 #[test]
 fn a_stop_ends_a_backoff_and_is_never_answered_by_a_restart() {
     on_runtime(async |case| {
-        let task = AsyncTask::builder(case.name().to_owned()).backoff(Backoff::new(Duration::MAX, Duration::MAX));
+        let task = AsyncTask::builder(case.name()).backoff(Backoff::new(Duration::MAX, Duration::MAX));
         let waiting: AsyncTask = task.spawn(|_| async { errs() }).unwrap();
         let sore =
             supervise_async(
@@ -55,8 +55,8 @@ fn a_stop_ends_a_backoff_and_is_never_answered_by_a_restart() {
             yield_now().await;
         }
         [&waiting, &sore].into_iter().for_each(AsyncTask::stop);
-        waiting.join().await.unwrap();
-        error_of(sore.join().await, ErrorKind::Job);
+        waiting.join_async().await.unwrap();
+        error_of(sore.join_async().await, ErrorKind::Job);
         assert_eq!((waiting.restarts(), sore.restarts()), (1, 0));
     });
 }
@@ -70,7 +70,7 @@ fn a_loop_of_restarts_with_no_wait_lets_other_tasks_run() {
             yield_now().await;
         }
         task.stop();
-        task.join().await.unwrap();
+        task.join_async().await.unwrap();
     });
 }
 
@@ -107,12 +107,12 @@ fn a_missing_runtime_or_timer_is_an_error_and_never_a_hang() {
         error_of(Supervisor::builder("t").child(Child::task("a", forever)).start(), ErrorKind::InvalidArgument);
 
         let (task, child) =
-            runtime().block_on(async { (supervise_async(case.name().to_owned(), forever), Child::task("a", forever)) });
-        error_of(runtime().block_on(task.unwrap().join()), ErrorKind::Cancelled);
+            runtime().block_on(async { (supervise_async(case.name(), forever), Child::task("a", forever)) });
+        error_of(runtime().block_on(task.unwrap().join_async()), ErrorKind::Cancelled);
         error_of(Supervisor::builder("t").child(child).start(), ErrorKind::Spawn);
         assert_eq!(case.running(), 0);
 
-        let join = async { supervise_async("a", |_| async { errs() }).unwrap().join().await };
+        let join = async { supervise_async("a", |_| async { errs() }).unwrap().join_async().await };
         let error: Error = error_of(Builder::new_current_thread().build().unwrap().block_on(join), ErrorKind::Job);
         assert!(error.to_string().contains("timers are disabled"), "{error}");
     });
@@ -188,15 +188,33 @@ fn a_task_that_blocks_its_runtime_is_reported_as_stalled() {
                 gate.open()
             }
         });
-        let task = AsyncTask::builder(case.name().to_owned()).progress_every(MOMENT);
+        let task = AsyncTask::builder(case.name()).progress_every(MOMENT);
         task.spawn_once(move |_| async move {
             gate.pass();
             Ok(())
         })
         .unwrap()
-        .join()
+        .join_async()
         .await
         .unwrap();
         assert_eq!(outcomes(case)[0], "stalled");
+    });
+}
+
+#[test]
+fn a_sleep_that_is_already_over_lets_other_tasks_run() {
+    on_runtime(async |_| {
+        let behind = supervise_async("behind", |cx| async move {
+            for _ in 0..10_000 {
+                if !cx.sleep_async(Duration::ZERO).await {
+                    return Ok(());
+                }
+            }
+            std::future::pending().await
+        });
+        let behind: AsyncTask = behind.unwrap();
+        yield_now().await;
+        behind.stop();
+        tokio::time::timeout(LIMIT / 3, behind.join_async()).await.expect("it slept on without yielding").unwrap();
     });
 }

@@ -110,9 +110,9 @@ fn a_child_that_is_stopped_or_replaced_during_its_backoff_has_zero_or_one_instan
         let crashing = || Child::thread(case.name(), move |_| Err(Boom(runs.next() as u32).into())).backoff(IN_AN_HOUR);
         let tree: Supervisor = Supervisor::builder("t").child(crashing()).start().unwrap();
         await_state(&tree, case.name(), NodeState::Restarting);
-        error_of(tree.add(crashing()), ErrorKind::InvalidArgument);
-        tree.remove(case.name()).unwrap();
-        tree.add(crashing()).unwrap();
+        error_of(tree.children().add(crashing()), ErrorKind::InvalidArgument);
+        tree.children().remove(case.name()).unwrap();
+        tree.children().add(crashing()).unwrap();
         await_state(&tree, case.name(), NodeState::Restarting);
         tree.shutdown(LIMIT).unwrap();
         assert_eq!((runs.get(), case.running()), (2, 0));

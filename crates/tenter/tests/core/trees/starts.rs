@@ -125,17 +125,17 @@ fn children_come_and_go_and_leave_nothing_behind() {
                 cx.sleep(if round % 2 == 0 { Duration::MAX } else { Duration::ZERO });
                 Ok(())
             });
-            tree.add(child).unwrap();
+            tree.children().add(child).unwrap();
             if round % 2 == 0 {
-                tree.remove(case.name()).unwrap();
+                tree.children().remove(case.name()).unwrap();
                 assert!(tree.snapshot().children().is_empty());
             }
             eventually("it is forgotten", || tree.snapshot().children().is_empty());
             assert_eq!((dropped.get(), case.running()), (round, 0));
         }
-        error_of(tree.remove(case.name()), ErrorKind::InvalidArgument);
+        error_of(tree.children().remove(case.name()), ErrorKind::InvalidArgument);
         tree.shutdown(LIMIT).unwrap();
-        error_of(tree.add(idle("late")), ErrorKind::Destroyed);
+        error_of(tree.children().add(idle("late")), ErrorKind::Destroyed);
     });
 }
 
@@ -147,4 +147,17 @@ fn a_child_that_holds_its_supervisor_is_dropped_with_an_unstarted_tree() {
         drop(tree.child(Child::thread("a", move |_| Ok(_ = &held))));
         assert_eq!(dropped.get(), 1);
     });
+}
+
+#[test]
+fn the_limit_on_levels_holds_for_a_tree_that_is_built_from_the_top() {
+    let top = Supervisor::builder("top");
+    let mut lowest: tenter::Children = top.children();
+    let mut deepen = || -> Result<(), Error> {
+        let next = Supervisor::builder("next");
+        std::mem::replace(&mut lowest, next.children()).add(Child::supervisor(next))
+    };
+    (1..32).for_each(|_| deepen().unwrap());
+    error_of(deepen(), ErrorKind::InvalidArgument);
+    error_of(Supervisor::builder("above").child(Child::supervisor(top)).start(), ErrorKind::InvalidArgument);
 }

@@ -45,10 +45,10 @@ fn a_removed_child_keeps_its_name_until_all_of_it_has_ended() {
                 child = Child::supervisor(Supervisor::builder(name).child(child));
             }
             let tree: Supervisor = Supervisor::builder("t").child(child).start().unwrap();
-            assert_eq!(not_stopped(&error_of(tree.remove(name), ErrorKind::Timeout)), [case.name()]);
-            error_of(tree.add(idle(name)), ErrorKind::InvalidArgument);
+            assert_eq!(not_stopped(&error_of(tree.children().remove(name), ErrorKind::Timeout)), [case.name()]);
+            error_of(tree.children().add(idle(name)), ErrorKind::InvalidArgument);
             gate.open();
-            eventually("the name is free", || tree.add(idle(name)).is_ok());
+            eventually("the name is free", || tree.children().add(idle(name)).is_ok());
             tree.shutdown(LIMIT).unwrap();
         }
     });
@@ -102,12 +102,69 @@ fn a_child_cannot_wait_for_its_own_tree_but_can_stop_it() {
         let kinds: List<ErrorKind> = List::new();
         let child: Child = Child::thread("a", move |_| {
             let tree: &Supervisor = TREE.wait();
-            for result in [tree.join(), tree.remove("a"), tree.shutdown(LIMIT)] {
+            for result in [tree.join(), tree.children().remove("a"), tree.shutdown(LIMIT)] {
                 kinds.push(result.unwrap_err().kind());
             }
             Ok(())
         });
         TREE.get_or_init(|| Supervisor::builder("t").child(child).start().unwrap()).join().unwrap();
         assert_eq!(kinds.get(), [ErrorKind::SelfJoin; 3]);
+    });
+}
+
+#[test]
+fn a_drop_that_hangs_in_a_child_that_is_not_running_is_named_and_holds_up_no_other() {
+    struct Slow(Gate);
+    impl Drop for Slow {
+        fn drop(&mut self) {
+            self.0.pass();
+        }
+    }
+    case(|case| {
+        let (diary, gate) = (Diary::new(), Gate::new());
+        let slow: Slow = Slow(gate);
+        let resting: Child = Child::thread(case.name(), move |_| (&slow, errs()).1);
+        let resting: Child = resting.backoff(IN_AN_HOUR).stop_within(MOMENT);
+        let tree: Supervisor = Supervisor::builder("t").child(diary.child("a")).child(resting).start().unwrap();
+        await_state(&tree, case.name(), NodeState::Restarting);
+        assert_eq!(not_stopped(&error_of(tree.shutdown(LIMIT / 3), ErrorKind::Timeout)), [case.name()]);
+        assert_eq!(diary.0.get().join(" "), "+a -a");
+        gate.open();
+    });
+}
+
+#[test]
+fn a_supervisor_that_is_added_during_a_shutdown_is_part_of_it() {
+    case(|case| {
+        let (last, late) = (Gate::new(), Gate::new());
+        let inner = Supervisor::builder("inner");
+        let children = inner.children();
+        let tree = Supervisor::builder("t").child(Child::supervisor(inner));
+        let tree: Supervisor = tree
+            .child(
+                Child::thread("last", move |_| {
+                    last.pass();
+                    Ok(())
+                })
+                .stop_within(LIMIT),
+            )
+            .start()
+            .unwrap();
+        tree.stop();
+
+        // The first child frees the second once that has missed its deadline, so only a witness can tell of it.
+        let name: String = case.name().to_owned();
+        let opener: Child = Child::thread("opener", move |cx| {
+            cx.sleep(Duration::MAX);
+            late.open();
+            eventually("it has ended", || tenter::stats_of(&name).unwrap().running() == 0);
+            std::thread::sleep(MOMENT);
+            Ok(())
+        });
+        let added = Supervisor::builder("added").child(opener.stop_within(LIMIT)).child(deaf(case, late, Count::new()));
+        children.add(Child::supervisor(added)).unwrap();
+        late.await_arrivals(1);
+        last.open();
+        assert_eq!(not_stopped(&error_of(tree.join(), ErrorKind::Timeout)), [case.name()]);
     });
 }
