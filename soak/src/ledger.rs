@@ -1,0 +1,165 @@
+//! Every injected failure has a number in its message, which a handler, a waiter or the log must hand back exactly once.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::{Mutex, MutexGuard};
+use tenter::{Event, Failure, Subscription};
+use tracing::field::Field;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::registry::Registry;
+
+use crate::Verdict;
+
+const MARK: &str = "injected#";
+
+/// A supervisor that gives up quotes its children's failures, which have been delivered already.
+pub(crate) const GIVES_UP: &str = "soak.fragile";
+
+static CALM: AtomicBool = AtomicBool::new(false);
+static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
+    injected: 0,
+    sites: BTreeMap::new(),
+    owed: BTreeMap::new(),
+    twice: Vec::new(),
+    sent: 0,
+    others: BTreeMap::new(),
+});
+
+struct Ledger {
+    injected: u64,
+    sites: BTreeMap<&'static str, u64>,
+    /// Injected, and not delivered yet.
+    owed: BTreeMap<u64, &'static str>,
+    twice: Vec<String>,
+    /// Events for injected failures.
+    sent: u64,
+    /// Events for the failures that followed from them or from an outage, by source and class.
+    others: BTreeMap<(String, String), u64>,
+}
+
+#[derive(Debug)]
+struct Injected(u64);
+
+impl fmt::Display for Injected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{MARK}{}", self.0)
+    }
+}
+
+impl std::error::Error for Injected {}
+
+fn draw(site: &'static str, one_in: u32) -> Option<Injected> {
+    if CALM.load(Relaxed) || fastrand::u32(..one_in) > 0 {
+        return None;
+    }
+    let mut ledger: MutexGuard<'_, Ledger> = LEDGER.lock();
+    ledger.injected += 1;
+    let number: u64 = ledger.injected;
+    ledger.owed.insert(number, site);
+    *ledger.sites.entry(site).or_default() += 1;
+    Some(Injected(number))
+}
+
+/// Fails once in so many calls: half of those by an `Err`, and half by a panic.
+pub(crate) fn may_fail(site: &'static str, one_in: u32) -> Result<(), Failure> {
+    match draw(site, one_in) {
+        Some(injected) if fastrand::bool() => panic!("{injected}"),
+        Some(injected) => Err(injected.into()),
+        None => Ok(()),
+    }
+}
+
+pub(crate) fn may_panic(site: &'static str, one_in: u32) {
+    if let Some(injected) = draw(site, one_in) {
+        panic!("{injected}");
+    }
+}
+
+/// Nothing more is injected.
+pub(crate) fn calm() {
+    CALM.store(true, Relaxed);
+}
+
+pub(crate) fn receive(failure: &Failure) {
+    tick_off(&format!("{failure:#}"));
+}
+
+/// Receives a wait's failures. Any other error is the soak's own.
+pub(crate) fn collect<T>(waited: Result<T, tenter::Error>) -> Result<(), Failure> {
+    match waited {
+        Err(error) if error.kind() == tenter::ErrorKind::Job => error.failures().iter().for_each(receive),
+        other => drop(other?),
+    }
+    Ok(())
+}
+
+fn tick_off(text: &str) {
+    let Some((_, rest)) = text.split_once(MARK) else { return };
+    let number: Option<u64> = rest.split(|c: char| !c.is_ascii_digit()).next().and_then(|digits| digits.parse().ok());
+    let mut ledger: MutexGuard<'_, Ledger> = LEDGER.lock();
+    if number.and_then(|number| ledger.owed.remove(&number)).is_none() {
+        ledger.twice.push(text.to_owned());
+    }
+}
+
+struct Log;
+
+impl Layer<Registry> for Log {
+    fn on_event(&self, line: &tracing::Event<'_>, _: Context<'_, Registry>) {
+        let mut fields: BTreeMap<&'static str, String> = BTreeMap::new();
+        line.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+            fields.insert(field.name(), format!("{value:?}"));
+        });
+        if fields["name"] != format!("{GIVES_UP:?}") {
+            tick_off(&fields["message"]);
+        }
+    }
+
+    fn enabled(&self, line: &tracing::Metadata<'_>, _: Context<'_, Registry>) -> bool {
+        line.target() == "tenter"
+    }
+}
+
+fn hear(event: &Event) {
+    let Some(class) = event.error().filter(|_| event.name() != "tenter.stall") else { return };
+    let mut ledger: MutexGuard<'_, Ledger> = LEDGER.lock();
+    if event.source() != GIVES_UP && ["panic", std::any::type_name::<Injected>()].contains(&class) {
+        ledger.sent += 1;
+    } else {
+        *ledger.others.entry((event.source().to_owned(), class.to_owned())).or_default() += 1;
+    }
+}
+
+/// Starts listening, and keeps injected panics off the terminal.
+pub(crate) fn open() -> Result<Subscription, Failure> {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |info| {
+        if !info.payload().downcast_ref::<String>().is_some_and(|text| text.starts_with(MARK)) {
+            usual(info);
+        }
+    }));
+    tracing::subscriber::set_global_default(Registry::default().with(Log))?;
+    Ok(tenter::subscribe(hear))
+}
+
+/// How many failures that were not injected have been sent under names that start with `prefix`.
+pub(crate) fn others_under(prefix: &str) -> u64 {
+    LEDGER.lock().others.iter().filter(|((source, _), _)| source.starts_with(prefix)).map(|(_, count)| count).sum()
+}
+
+pub(crate) fn audit(verdict: &mut Verdict) {
+    let ledger: MutexGuard<'_, Ledger> = LEDGER.lock();
+    let Ledger { injected, sites, owed, twice, sent, others } = &*ledger;
+    sites.iter().for_each(|(site, count)| println!("{count:>9} injected in {site}"));
+    others.iter().for_each(|((source, class), count)| println!("{count:>9} followed in {source}: {class}"));
+
+    let followed: u64 = others.values().sum();
+    let counted: u64 = tenter::stats().iter().map(|stats| stats.crashes() + stats.job_failures()).sum();
+    let lost: Vec<&&str> = owed.values().take(10).collect();
+    verdict.check(*injected > 0 && sent == injected, format!("{injected} failures injected, {sent} sent as events"));
+    verdict.check(counted == sent + followed, format!("{counted} counted, with the {followed} that followed"));
+    verdict.check(owed.is_empty(), format!("{} never delivered {lost:?}", owed.len()));
+    verdict.check(twice.is_empty(), format!("{} delivered twice {:?}", twice.len(), &twice[..twice.len().min(5)]));
+}

@@ -1,0 +1,103 @@
+//! Runs all of Tenter in one process with failures injected everywhere, and accounts for each. `.ci/soak` runs it.
+
+mod ledger;
+mod pool;
+mod queue;
+mod tree;
+mod vitals;
+mod web;
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread::{self, ScopedJoinHandle};
+use std::time::{Duration, Instant};
+
+use queue::Mill;
+use tenter::{Failure, Pool, Subscription, Supervisor, bail};
+use tokio::runtime::Runtime;
+use vitals::Vitals;
+use web::Site;
+
+/// The limit on any one wait.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+type Round<'a> = &'a (dyn Fn() -> Result<(), Failure> + Sync);
+
+#[derive(Default)]
+struct Verdict {
+    missed: u32,
+}
+
+impl Verdict {
+    fn check(&mut self, holds: bool, what: String) {
+        println!("{} {what}", if holds { "ok    " } else { "FAILED" });
+        self.missed += u32::from(!holds);
+    }
+}
+
+/// Repeats each round on a thread of its own, with a pause before each, and watches the process meanwhile.
+fn repeat(length: Duration, runtime: &Runtime, rounds: &[(Duration, Round<'_>)]) -> Result<Vitals, Failure> {
+    let (end, mut vitals): (Instant, Vitals) = (Instant::now() + length, Vitals::default());
+    let drive = |pause: Duration, round: Round<'_>| -> Result<(), Failure> {
+        let _entered = runtime.enter();
+        while Instant::now() + pause < end {
+            thread::sleep(pause);
+            round()?;
+        }
+        Ok(())
+    };
+    thread::scope(|scope| {
+        let drivers: Vec<ScopedJoinHandle<'_, Result<(), Failure>>> =
+            rounds.iter().map(|&(pause, round)| scope.spawn(move || drive(pause, round))).collect();
+        while Instant::now() < end {
+            vitals.sample()?;
+            thread::sleep(Duration::from_millis(200));
+        }
+        drivers.into_iter().try_for_each(|driver| driver.join().map_err(|_| "a failure escaped as a panic")?)
+    })?;
+    Ok(vitals)
+}
+
+fn main() -> Result<(), Failure> {
+    let seconds: u64 = std::env::args().nth(1).ok_or("usage: soak SECONDS")?.parse()?;
+    if seconds < 30 {
+        bail!("a soak takes at least 30 seconds, so that the database has time to go away and come back");
+    }
+    let _listening: Subscription = ledger::open()?;
+    let runtime: Runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let _entered = runtime.enter();
+    let folder: tempfile::TempDir = tempfile::tempdir()?;
+
+    let (pool, tree): (Pool, Supervisor) = (pool::new()?, tree::start()?);
+    let postgres: Mill = Mill::start(&std::env::var("TENTER_POSTGRES")?)?;
+    let sqlite: Mill = Mill::start(&format!("sqlite:{}", folder.path().join("queue.db").display()))?;
+    let site: Site = runtime.block_on(Site::start(&postgres.queue))?;
+
+    let (length, brief): (Duration, Duration) = (Duration::from_secs(seconds), Duration::from_millis(20));
+    let outages: AtomicU64 = AtomicU64::new(0);
+    let rounds: [(Duration, Round<'_>); 6] = [
+        (brief, &|| pool::round(&pool)),
+        (brief, &|| tree::round(&tree)),
+        (brief, &|| site.round()),
+        (brief * 5, &|| postgres.round()),
+        (brief * 5, &|| sqlite.round()),
+        ((length / 3).min(Duration::from_secs(40)), &|| queue::outage(outages.fetch_add(1, Relaxed) % 2 == 1)),
+    ];
+    let vitals: Vitals = repeat(length, &runtime, &rounds)?;
+
+    ledger::calm();
+    let mut verdict: Verdict = Verdict::default();
+    runtime.block_on(site.hub.shutdown(PATIENCE))?;
+    postgres.finish(&mut verdict)?;
+    sqlite.finish(&mut verdict)?;
+    tree.shutdown(PATIENCE)?;
+    pool.destroy()?;
+    tenter::shutdown(PATIENCE)?;
+
+    println!("{:>9} outages of the database, each reported", outages.into_inner());
+    ledger::audit(&mut verdict);
+    vitals.audit(&mut verdict);
+    if verdict.missed > 0 {
+        bail!("{} checks failed", verdict.missed);
+    }
+    Ok(())
+}

@@ -1,0 +1,126 @@
+//! A queue whose handlers fail and whose database goes away.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tenter::{Failure, bail};
+use tenter_queue::{ErrorKind, FailedAttempt, Filter, Job, NewJob, Queue, Schedule, Scheduler, State, Workers};
+
+use crate::ledger::{may_fail, may_panic, others_under, receive};
+use crate::{PATIENCE, Verdict};
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Blocking(u64);
+
+impl Job for Blocking {
+    const NAME: &'static str = "soak.blocking";
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Awaited(u64);
+
+impl Job for Awaited {
+    const NAME: &'static str = "soak.awaited";
+}
+
+pub(crate) struct Mill {
+    pub(crate) queue: Queue,
+    workers: Workers,
+    scheduler: Scheduler,
+    /// The jobs that have been pushed, and have not succeeded yet.
+    owed: Arc<Mutex<BTreeSet<u64>>>,
+    pushed: AtomicU64,
+}
+
+fn on_error(failed: &FailedAttempt) {
+    may_panic("a queue's on_error", 20);
+    receive(&failed.failure);
+}
+
+impl Mill {
+    pub(crate) fn start(url: &str) -> Result<Self, Failure> {
+        let (queue, owed): (Queue, Arc<Mutex<BTreeSet<u64>>>) = (Queue::open(url)?, Arc::default());
+        let shared: Arc<Mutex<BTreeSet<u64>>> = Arc::clone(&owed);
+        let work = move |site: &'static str, number: u64| -> Result<(), Failure> {
+            may_fail(site, 5)?;
+            shared.lock().remove(&number);
+            Ok(())
+        };
+        let twin = work.clone();
+        let workers: Workers = queue
+            .workers()
+            .threads(4)
+            .max_attempts(2)
+            .backoff(crate::tree::quick())
+            .lease(Duration::from_secs(2))
+            .on_error(on_error)
+            .handle(move |Blocking(number), _| work("a queued job", number))
+            .handle_async(move |Awaited(number), _| {
+                let work = twin.clone();
+                async move { work("an async queued job", number) }
+            })
+            .start()?;
+        let often: Schedule = Schedule::every(Duration::from_secs(1), NewJob::new(&Blocking(u64::MAX))?);
+        let scheduler: Scheduler = queue.scheduler().schedule(often).start()?;
+        Ok(Self { queue, workers, scheduler, owed, pushed: AtomicU64::new(0) })
+    }
+
+    pub(crate) fn round(&self) -> Result<(), Failure> {
+        match self.push().and_then(|()| self.queue.retry(Filter::all().state(State::Failed))) {
+            Err(error) if ![ErrorKind::Database, ErrorKind::Busy].contains(&error.kind()) => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn push(&self) -> Result<(), tenter_queue::Error> {
+        let first: u64 = self.pushed.load(Relaxed);
+        let numbers = first..first + 10;
+        let job = |n: u64| if n.is_multiple_of(2) { NewJob::new(&Blocking(n)) } else { NewJob::new(&Awaited(n)) };
+        let jobs: Vec<NewJob> = numbers.clone().map(job).collect::<Result<_, _>>()?;
+        self.owed.lock().extend(numbers.clone());
+        self.queue.push_all(jobs).inspect_err(|_| self.owed.lock().retain(|n| !numbers.contains(n)))?;
+        self.pushed.store(numbers.end, Relaxed);
+        Ok(())
+    }
+
+    /// Once nothing more is injected, works off what is left.
+    pub(crate) fn finish(self, verdict: &mut Verdict) -> Result<(), Failure> {
+        self.scheduler.shutdown(PATIENCE)?;
+        self.workers.wait_until_empty(PATIENCE)?;
+        self.queue.retry(Filter::all().state(State::Failed))?;
+        self.workers.wait_until_empty(PATIENCE)?;
+        self.workers.shutdown(PATIENCE)?;
+        let (pushed, lost): (u64, usize) = (self.pushed.into_inner(), self.owed.lock().len());
+        let left: u64 = self.queue.counts(u64::MAX)?.iter().map(|count| count.jobs).sum();
+        let store: String = self.queue.to_string().split(':').take(1).collect();
+        verdict.check(
+            pushed > 0 && lost == 0 && left == 0,
+            format!("{store}: {pushed} jobs pushed, {lost} never succeeded, {left} left behind"),
+        );
+        Ok(())
+    }
+}
+
+/// Stops PostgreSQL, cleanly or as a crash would, for longer than a lease and until the workers have reported it.
+pub(crate) fn outage(is_clean: bool) -> Result<(), Failure> {
+    let pg_ctl = |args: &[&str]| -> Result<(), Failure> {
+        match Command::new(std::env::var("TENTER_PG_CTL")?).args(args).status()? {
+            status if status.success() => Ok(()),
+            status => bail!("pg_ctl {args:?} ended with {status}"),
+        }
+    };
+    let (before, since): (u64, Instant) = (others_under("tenter.queue"), Instant::now());
+    pg_ctl(&["stop", "--mode", if is_clean { "fast" } else { "immediate" }])?;
+    std::thread::sleep(Duration::from_secs(3));
+    while others_under("tenter.queue") == before {
+        if since.elapsed() > PATIENCE {
+            bail!("the database has been away for {PATIENCE:?}, and nothing has reported it");
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    pg_ctl(&["start"])
+}

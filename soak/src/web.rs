@@ -1,0 +1,100 @@
+//! Streams, sockets and routes that fail, clients that leave, and a dashboard that is watched.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpStream};
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use axum::routing::get;
+use tenter::{Failure, bail};
+use tenter_queue::Queue;
+use tenter_web::{Access, CatchPanicLayer, Dashboard, Hub, SocketBuilder, StreamBuilder, Upgrade};
+use tungstenite::Message;
+
+use crate::PATIENCE;
+use crate::ledger::{may_fail, may_panic};
+
+async fn stream(State(hub): State<Hub>, headers: HeaderMap) -> StreamBuilder {
+    hub.stream(&headers)
+        .channel("news")
+        .on_open(|stream| async move { may_fail("a stream's opening", 4).and_then(|()| Ok(stream.send("hello")?)) })
+        .on_close(|_| async { may_fail("a stream's closing", 4) })
+}
+
+async fn socket(State(hub): State<Hub>, upgrade: Upgrade) -> SocketBuilder {
+    hub.socket(upgrade)
+        .channel("news")
+        .on_open(|_| async { may_fail("a socket's opening", 4) })
+        .on_message(
+            |socket, _| async move { may_fail("a socket's message", 4).and_then(|()| Ok(socket.send("pong")?)) },
+        )
+        .on_close(|_| async { may_fail("a socket's closing", 4) })
+}
+
+pub(crate) struct Site {
+    pub(crate) hub: Hub,
+    address: SocketAddr,
+}
+
+impl Site {
+    pub(crate) async fn start(queue: &Queue) -> Result<Self, Failure> {
+        let hub: Hub = Hub::new();
+        let app: Router = Router::new()
+            .route("/stream", get(stream))
+            .route("/socket", get(socket))
+            .route("/route", get(|| async { may_panic("a route", 2) }))
+            .route("/health", tenter_web::health())
+            .with_state(hub.clone())
+            .merge(Dashboard::new().queue(queue).guard(|_| async { Ok(Access::Manage) }).at("/dashboard"))
+            .layer(CatchPanicLayer::new());
+        let listener: tokio::net::TcpListener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+        let address: SocketAddr = listener.local_addr()?;
+        tenter::spawn_async("soak.server", async { Ok(axum::serve(listener, app).await?) })?;
+        Ok(Self { hub, address })
+    }
+
+    fn connect(&self) -> Result<TcpStream, Failure> {
+        let wire: TcpStream = TcpStream::connect(self.address)?;
+        wire.set_read_timeout(Some(PATIENCE))?;
+        Ok(wire)
+    }
+
+    /// Reads the response until it ends or says hello, and leaves.
+    fn get(&self, path: &str, statuses: &[&str]) -> Result<(), Failure> {
+        let mut wire: TcpStream = self.connect()?;
+        wire.write_all(format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").as_bytes())?;
+        let mut lines = BufReader::new(wire).lines();
+        let status: String = lines.next().ok_or("no response")??;
+        if !statuses.iter().any(|wanted| status.contains(wanted)) {
+            bail!("GET {path} gave {status}");
+        }
+        for line in lines {
+            if line?.contains("hello") {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn round(&self) -> Result<(), Failure> {
+        self.get("/stream", &["200"])?;
+        self.get("/route", &["200", "500"])?;
+        self.get("/health", &["200", "503"])?;
+        if fastrand::u32(..10) == 0 {
+            self.get("/dashboard/", &["200"])?;
+        }
+
+        let (mut socket, _) = tungstenite::client(format!("ws://{}/socket", self.address), self.connect()?)?;
+        self.hub.broadcast("news", "wool is up")?;
+        socket.send(Message::text("ping"))?;
+        loop {
+            match socket.read()? {
+                Message::Text(text) if text == "pong" => return Ok(()),
+                Message::Close(Some(frame)) if u16::from(frame.code) == 1011 => return Ok(()),
+                Message::Close(other) => bail!("a socket was closed with {other:?}"),
+                _ => {}
+            }
+        }
+    }
+}
