@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tenter::__internal::Reporter;
 use tenter::{Failure, Thread};
 
 use crate::error::{Error, ErrorKind, Result};
@@ -22,7 +21,7 @@ struct Uncollected(Mutex<Option<Error>>);
 impl Drop for Uncollected {
     fn drop(&mut self) {
         if let Some(error) = self.0.get_mut().take() {
-            Reporter::new("queue", "tenter.queue").report(Failure::from(error), "nobody was waiting for it any more");
+            crate::report(Failure::from(error), "nobody was waiting for it any more");
         }
     }
 }

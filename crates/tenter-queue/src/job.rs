@@ -13,6 +13,7 @@ use crate::error::{Error, ErrorKind, Result};
 /// In bytes. The databases' own checks agree.
 const MAX_NAME: usize = 200;
 const MAX_KEY: usize = 1000;
+pub(crate) const MAX_PAYLOAD: usize = 16 << 20;
 
 /// Ties a payload's type to the name that it is stored under.
 ///

@@ -69,6 +69,11 @@ pub use work::{Attempt, Counters, FailedAttempt, Fate, Handler, Workers, Workers
 /// The version of the stored format that this release reads and writes.
 pub const FORMAT_VERSION: u32 = 1;
 
+/// Counts, sends and logs a failure that is the queue's own, and no handler's.
+fn report(failure: tenter::Failure, next: &str) {
+    tenter::__internal::Reporter::new("queue", "tenter.queue").report(failure, next);
+}
+
 /// The examples in the manual are tests.
 #[cfg(all(doctest, feature = "sqlite", feature = "postgres"))]
 mod manual {

@@ -1,9 +1,13 @@
 //! From a URL to a store.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::time::Duration;
 
+use percent_encoding::percent_decode_str;
+
 use crate::error::{Error, Result};
+use crate::job::MAX_PAYLOAD;
 use crate::queue::{Backend, Queue};
 
 /// The options for opening a queue, from [`Queue::builder`].
@@ -58,9 +62,10 @@ impl QueueBuilder {
         self
     }
 
-    /// The size of the largest payload that a push accepts, in bytes of JSON. The default is 1 MiB.
+    /// The size of the largest payload that a push accepts, in bytes of JSON. The default is 1 MiB, and more
+    /// than 16 MiB is taken as 16 MiB, which is the limit of the stored format.
     pub fn max_payload(mut self, bytes: usize) -> Self {
-        self.options.max_payload = bytes;
+        self.options.max_payload = bytes.min(MAX_PAYLOAD);
         self
     }
 
@@ -92,7 +97,7 @@ impl QueueBuilder {
         let backend: Backend = match Location::of(&self.url)? {
             Location::Memory => Backend::Memory(Default::default()),
             #[cfg(feature = "sqlite")]
-            Location::Sqlite(path) => Backend::Sqlite(crate::sqlite::File::open(path, self.options)?.into()),
+            Location::Sqlite(path) => Backend::Sqlite(crate::sqlite::File::open(&path, self.options)?.into()),
             #[cfg(feature = "postgres")]
             Location::Postgres(rest) => Backend::Postgres(crate::postgres::Server::open(rest, self.options)?.into()),
             #[cfg(not(feature = "sqlite"))]
@@ -119,7 +124,7 @@ fn missing(database: &str, feature: &str) -> Error {
 #[derive(Debug, PartialEq)]
 enum Location<'a> {
     Memory,
-    Sqlite(&'a str),
+    Sqlite(Cow<'a, str>),
     /// What follows `://`.
     Postgres(&'a str),
 }
@@ -131,26 +136,27 @@ impl<'a> Location<'a> {
             Error::invalid("a queue's URL is memory:, sqlite:PATH, a path, or postgres://USER:PASSWORD@HOST/DATABASE")
         };
         let has_drive: bool = url.get(1..3).is_some_and(|second| second == ":/" || second == ":\\");
+        let has_password: bool = !has_drive && url.split_once(':').is_some_and(|(_, rest)| rest.contains('@'));
         let has_scheme =
             |(scheme, _): &(&str, &str)| -> bool { !has_drive && !scheme.is_empty() && !scheme.contains(['/', '\\']) };
         let (scheme, rest): (&str, &str) = url.split_once(':').filter(has_scheme).unwrap_or(("", url));
-        let path: &str = match scheme.to_ascii_lowercase().as_str() {
+        let path: Cow<'a, str> = match scheme.to_ascii_lowercase().as_str() {
             "memory" => return Ok(Self::Memory),
             "postgres" | "postgresql" => return rest.strip_prefix("//").map(Self::Postgres).ok_or_else(unknown),
             // Other libraries' options, such as `?mode=rwc`, are theirs.
-            "sqlite" | "sqlite3" | "file" => rest.strip_prefix("//").unwrap_or(rest).split('?').next().unwrap_or(""),
+            "sqlite" | "sqlite3" | "file" => {
+                let path: &str = rest.strip_prefix("//").unwrap_or(rest).split('?').next().unwrap_or("");
+                percent_decode_str(path).decode_utf8().map_err(|_| unknown())?
+            }
             "" if url.eq_ignore_ascii_case("memory") => return Ok(Self::Memory),
             // Neither libpq's `host=.. password=..` nor a URL that lost its scheme is taken for a file's name.
-            "" if !has_drive && url.split_once(':').is_some_and(|(_, rest)| rest.contains('@')) => {
-                return Err(unknown());
-            }
-            "" if !url.contains('=') && !url.contains("://") && !url.starts_with("//") => url,
+            "" if !url.contains('=') && !url.contains("://") && !url.starts_with("//") && !has_password => url.into(),
             _ => return Err(unknown()),
         };
-        match path {
+        match &*path {
             "" => Err(unknown()),
             ":memory:" => Ok(Self::Memory),
-            path => Ok(Self::Sqlite(path)),
+            _ => Ok(Self::Sqlite(path)),
         }
     }
 }
@@ -165,10 +171,10 @@ mod tests {
             assert_eq!(Location::of(url).unwrap(), Location::Memory, "{url}");
         }
         for url in ["a/b.db", "sqlite:a/b.db", "SQLite://a/b.db", "sqlite://a/b.db?mode=rwc", "file:a/b.db"] {
-            assert_eq!(Location::of(url).unwrap(), Location::Sqlite("a/b.db"), "{url}");
+            assert_eq!(Location::of(url).unwrap(), Location::Sqlite("a/b.db".into()), "{url}");
         }
-        assert_eq!(Location::of("sqlite:///var/b.db").unwrap(), Location::Sqlite("/var/b.db"));
-        assert_eq!(Location::of(r"C:\b.db").unwrap(), Location::Sqlite(r"C:\b.db"));
+        assert_eq!(Location::of("sqlite:///var/b.db").unwrap(), Location::Sqlite("/var/b.db".into()));
+        assert_eq!(Location::of(r"C:\b.db").unwrap(), Location::Sqlite(r"C:\b.db".into()));
         assert_eq!(Location::of("PostgreSQL://db/x").unwrap(), Location::Postgres("db/x"));
     }
 

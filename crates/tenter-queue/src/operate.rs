@@ -10,7 +10,9 @@ use crate::store::{Change, EVERY_NAME, Pause, ScheduleRow};
 
 const MAX_PAGE: usize = 1000;
 
-/// Each of these fails with [`Busy`](crate::ErrorKind::Busy) or [`Database`](crate::ErrorKind::Database) if the
+/// These block, so async code calls them through `spawn_blocking`.
+///
+/// Each fails with [`Busy`](crate::ErrorKind::Busy) or [`Database`](crate::ErrorKind::Database) if the
 /// database does, and with [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for a name that no job can have.
 impl Queue {
     /// How many jobs there are of each name and state, in order of name, from one query.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tenter::{Failure, Pool};
@@ -55,7 +56,7 @@ impl Queue {
     /// | URL | Store |
     /// |---|---|
     /// | `memory:` | a new queue that ends with the process |
-    /// | `sqlite:PATH`, or only the path | SQLite; the file may be the application's own database |
+    /// | `sqlite:PATH`, or only the path | SQLite; the file may be the application's own database. As in sqlx, a URL's `%20` is decoded and `?` ends the path |
     /// | `postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=verify-full` | PostgreSQL |
     ///
     /// # Errors
@@ -129,10 +130,19 @@ impl Queue {
     /// As [`push_all`](Self::push_all), on any async runtime.
     ///
     /// A thread of the queue's waits for the database. If the future is dropped after its first poll, the push still
-    /// happens, and its error is logged.
+    /// happens, and its error is logged. A push that has waited for that thread for the whole
+    /// [`timeout`](QueueBuilder::timeout) gives [`ErrorKind::Busy`], so they do not pile up in an outage.
     pub async fn push_all_async(&self, jobs: impl IntoIterator<Item = NewJob>) -> Result<Vec<Option<JobId>>> {
         let (queue, jobs): (Self, Vec<NewJob>) = (self.clone(), self.checked(jobs)?);
-        let task = self.pushers()?.spawn(move || queue.push_all(jobs).map_err(Failure::from)).map_err(Error::spawn)?;
+        let (asked, limit): (Instant, Duration) = (Instant::now(), self.0.options.timeout);
+        let push = move || -> std::result::Result<Vec<Option<JobId>>, Failure> {
+            if asked.elapsed() > limit {
+                let what: String = format!("a push to {queue} waited behind others for over {limit:?}");
+                return Err(Error::new(ErrorKind::Busy, what).into());
+            }
+            Ok(queue.push_all(jobs)?)
+        };
+        let task = self.pushers()?.spawn(push).map_err(Error::spawn)?;
         task.await.map_err(|error| match error.failures().first().and_then(Failure::downcast_ref::<Error>) {
             Some(own) => own.clone(),
             None => Error::caused(ErrorKind::Database, "the push did not finish", error),

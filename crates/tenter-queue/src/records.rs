@@ -105,13 +105,13 @@ impl Filter {
 
     /// Only jobs with a greater id: the next page.
     pub fn after(mut self, id: JobId) -> Self {
-        self.first = id.0.saturating_add(1);
+        self.first = self.first.max(id.0.saturating_add(1));
         self
     }
 
     /// Only jobs with a lesser id: the next page, when the newest come first.
     pub fn before(mut self, id: JobId) -> Self {
-        self.last = id.0.saturating_sub(1);
+        self.last = self.last.min(id.0.saturating_sub(1));
         self
     }
 

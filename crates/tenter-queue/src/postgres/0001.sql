@@ -23,8 +23,9 @@ CREATE TABLE tenter_jobs (
     attempts    integer NOT NULL DEFAULT 0,
     -- How many attempts ended with an expired lease.
     lapses      integer NOT NULL DEFAULT 0,
-    -- 0 ready, 1 scheduled, 2 running, 3 failed, 4 ready but suspected of killing a process
-    state       smallint NOT NULL CHECK (state BETWEEN 0 AND 4),
+    -- 0 ready, 1 scheduled, 2 running, 3 failed, 4 ready but suspected of killing a process.
+    -- Greater numbers are for later formats, and such a job is left alone.
+    state       smallint NOT NULL CHECK (state >= 0),
     -- Whether the latest attempt was claimed from state 4.
     suspect     boolean NOT NULL DEFAULT false,
     cancelled   boolean NOT NULL DEFAULT false,
@@ -78,15 +79,21 @@ CREATE FUNCTION tenter_push(
     name text, payload text, priority integer DEFAULT 0, delay interval DEFAULT '0', unique_key text DEFAULT NULL,
     notify boolean DEFAULT true
 ) RETURNS bigint LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+#variable_conflict use_column
 DECLARE
     now bigint := tenter_now();
     wait bigint := greatest(ceil(date_part('epoch', delay) * 1000), 0);
     pushed bigint;
 BEGIN
+    IF octet_length(payload) > 16777216 THEN
+        RAISE program_limit_exceeded USING MESSAGE = 'a job''s payload is at most 16 MiB';
+    ELSIF octet_length(unique_key) > 1000 THEN
+        RAISE program_limit_exceeded USING MESSAGE = 'a job''s key is at most 1,000 bytes';
+    END IF;
     PERFORM payload::json;
     INSERT INTO tenter_jobs (name, payload, priority, unique_key, state, created_at, run_at)
     VALUES (name, payload, priority, unique_key, sign(wait), now, now + wait)
-    ON CONFLICT DO NOTHING RETURNING id INTO pushed;
+    ON CONFLICT (name, unique_key) WHERE unique_key IS NOT NULL DO NOTHING RETURNING id INTO pushed;
     IF notify THEN
         PERFORM tenter_notify();
     END IF;

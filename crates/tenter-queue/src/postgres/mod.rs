@@ -23,12 +23,12 @@ use crate::error::{Error, Result};
 use crate::job::{Job, JobId, NewJob};
 use crate::queue::{Backend, Queue, keyless};
 
-/// The statement that pushes a job from any PostgreSQL client. Its parameters are the name and the payload's JSON, both
-/// as `text`, and it gives the job's id.
+/// The statement that pushes a job from any PostgreSQL client. Its parameters are the name and the payload's JSON, as
+/// `text`, `json` or `jsonb`, and it gives the job's id. It refuses a payload that is not JSON, or is over 16 MiB.
 ///
 /// It is part of the stored format, and will keep working. The function also takes `priority`, `delay` (an interval),
 /// `unique_key` and `notify` by name, and gives NULL if the key is taken.
-pub const PUSH: &str = "SELECT tenter_push($1, $2)";
+pub const PUSH: &str = "SELECT tenter_push($1, $2::text)";
 
 /// The PostgreSQL database that a queue is in, from [`Queue::postgres`]: a source of [`Transactions`].
 ///

@@ -78,8 +78,18 @@ impl Server {
         );
         let (idle, lent, permits) = (Mutex::default(), Mutex::default(), Semaphore::new(MAX_CONNECTIONS));
         let server: Self = Self { address, options, begin, idle, permits, lent, runtime, _alive };
+        server.check_encoding()?;
         server.migrate()?;
         Ok(server)
+    }
+
+    /// A settle must never be refused, and another encoding would refuse some error's message for ever.
+    fn check_encoding(&self) -> Result<()> {
+        let encoding: String = self.planned(&[("SELECT current_setting('server_encoding')", &[])])?[0][0].get(0);
+        match &*encoding {
+            "UTF8" | "SQL_ASCII" => Ok(()),
+            _ => Err(Error::invalid(format!("{self} has the encoding {encoding}, and a queue needs UTF8"))),
+        }
     }
 
     fn migrate(&self) -> Result<()> {

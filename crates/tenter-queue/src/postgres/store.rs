@@ -323,7 +323,7 @@ impl Store for Server {
 
     fn pause(&self, pause: Pause<'_>) -> Result<()> {
         let (sql, name): (&str, Option<&str>) = match pause {
-            Pause::On(name) => ("INSERT INTO tenter_pauses VALUES ($1) ON CONFLICT DO NOTHING", Some(name)),
+            Pause::On(name) => ("INSERT INTO tenter_pauses (name) VALUES ($1) ON CONFLICT DO NOTHING", Some(name)),
             Pause::Off(name) => ("DELETE FROM tenter_pauses WHERE name = $1", Some(name)),
             Pause::AllOff => ("DELETE FROM tenter_pauses WHERE $1 IS NULL", None),
         };

@@ -30,10 +30,13 @@ impl Address {
     pub(super) fn parse(url: &str) -> Result<Self> {
         // The driver ends the credentials at the first `@`, so with two, part of the password would be shown as a host.
         let (credentials, rest): (&str, &str) = url.split_at(url.find('@').map_or(0, |at| at + 1));
-        if rest.contains('@') || credentials.contains('?') && credentials.contains('/') {
+        if rest.contains('@') || credentials.contains('?') && credentials.contains(['/', '=']) {
             return Err(Error::invalid("the PostgreSQL URL is ambiguous; in a password, write @ as %40 and ? as %3F"));
         }
         let (place, query): (&str, &str) = rest.split_once('?').unwrap_or((rest, ""));
+        if place.contains('=') {
+            return Err(Error::invalid("the options of a PostgreSQL URL begin with ?, as in /shop?sslmode=require"));
+        }
         let (mut mode, mut roots, mut others): (String, Option<String>, Vec<&str>) =
             ("prefer".into(), None, Vec::new());
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {

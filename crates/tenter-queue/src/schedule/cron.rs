@@ -11,6 +11,9 @@ use crate::error::{Error, ErrorKind, Result};
 
 /// In bytes. Every second, minute and hour can be listed in less.
 const MAX_EXPRESSION: usize = 1000;
+/// The parser knows these by their first three letters.
+const LONG_NAMES: &str = "sunday monday tuesday wednesday thursday friday saturday \
+    january february march april june july august september october november december";
 
 /// A cron expression in an IANA time zone: five fields, six with seconds first, or a name such as `@daily`.
 ///
@@ -42,6 +45,8 @@ impl Cron {
             return Err(Error::invalid(format!("a cron expression has at most {MAX_EXPRESSION} bytes")));
         }
         let expression: String = expression.split_whitespace().collect::<Vec<&str>>().join(" ").to_lowercase();
+        let expression: String = expression.replace(", ", ",").replace(" ,", ",");
+        let expression: String = LONG_NAMES.split(' ').fold(expression, |text, name| text.replace(name, &name[..3]));
         let parser: CronParser = CronParser::builder()
             .year(Year::Disallowed)
             .sloppy_ranges(true)

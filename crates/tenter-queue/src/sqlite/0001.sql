@@ -8,8 +8,9 @@ CREATE TABLE tenter_migrations (
 CREATE TABLE tenter_jobs (
     id          INTEGER PRIMARY KEY AUTOINCREMENT,
     name        TEXT NOT NULL CHECK (typeof(name) = 'text' AND length(CAST(name AS BLOB)) BETWEEN 1 AND 200),
-    -- 0 ready, 1 scheduled, 2 running, 3 failed, 4 ready but suspected of killing a process
-    state       INTEGER NOT NULL DEFAULT 0 CHECK (state BETWEEN 0 AND 4),
+    -- 0 ready, 1 scheduled, 2 running, 3 failed, 4 ready but suspected of killing a process.
+    -- Greater numbers are for later formats, and such a job is left alone.
+    state       INTEGER NOT NULL DEFAULT 0 CHECK (state >= 0),
     priority    INTEGER NOT NULL DEFAULT 0
                 CHECK (typeof(priority) = 'integer' AND priority BETWEEN -2147483648 AND 2147483647),
     unique_key  TEXT CHECK (typeof(unique_key) IN ('text', 'null')),
@@ -32,6 +33,13 @@ CREATE TABLE tenter_jobs (
 CREATE INDEX tenter_jobs_line ON tenter_jobs (state, name, priority DESC);
 CREATE INDEX tenter_jobs_due ON tenter_jobs (run_at) WHERE state = 1;
 CREATE UNIQUE INDEX tenter_jobs_key ON tenter_jobs (name, unique_key) WHERE unique_key IS NOT NULL;
+
+-- Not checks, which only a rebuild of the table could change.
+CREATE TRIGGER tenter_jobs_limits BEFORE INSERT ON tenter_jobs
+BEGIN
+    SELECT RAISE(ABORT, 'a job''s payload is at most 16 MiB') WHERE length(CAST(NEW.payload AS BLOB)) > 16777216;
+    SELECT RAISE(ABORT, 'a job''s key is at most 1,000 bytes') WHERE length(CAST(NEW.unique_key AS BLOB)) > 1000;
+END;
 
 -- So that a push from SQL need not know the states.
 CREATE TRIGGER tenter_jobs_delay AFTER INSERT ON tenter_jobs WHEN NEW.state = 0 AND NEW.run_at > NEW.created_at

@@ -17,7 +17,8 @@ use crate::error::{Error, Result};
 use crate::job::{Job, JobId, NewJob};
 use crate::queue::{Backend, Queue, keyless};
 
-/// The statement that pushes a job from any SQLite client. Its parameters are the name and the payload's JSON.
+/// The statement that pushes a job from any SQLite client. Its parameters are the name and the payload's JSON. It
+/// refuses a payload over 16 MiB. One that is not JSON fails its job.
 ///
 /// It is part of the stored format, and will keep working. The columns `priority`, `unique_key` (with
 /// `ON CONFLICT DO NOTHING`) and `run_at` (in milliseconds since 1970) may be given as well.

@@ -259,7 +259,7 @@ impl Store for File {
                 name: text_of(row, 1)?,
                 state: row.get(2)?,
                 priority: row.get(3)?,
-                key: row.get(4)?,
+                key: (row.get_ref(4)? != ValueRef::Null).then(|| text_of(row, 4)).transpose()?,
                 attempts: row.get(5)?,
                 created_at: row.get(6)?,
                 run_at: row.get(7)?,
@@ -292,7 +292,7 @@ impl Store for File {
 
     fn pause(&self, pause: Pause<'_>) -> Result<()> {
         self.write(|connection| match pause {
-            Pause::On(name) => connection.execute("INSERT OR IGNORE INTO tenter_pauses VALUES (?)", [name]),
+            Pause::On(name) => connection.execute("INSERT OR IGNORE INTO tenter_pauses (name) VALUES (?)", [name]),
             Pause::Off(name) => connection.execute("DELETE FROM tenter_pauses WHERE name = ?", [name]),
             Pause::AllOff => connection.execute("DELETE FROM tenter_pauses", []),
         })?;

@@ -8,7 +8,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::job::JobId;
 use crate::records::{AttemptError, Filter, JobDetails, JobInfo};
 
-/// The condition for a filter. Its one parameter is `$1`: the name, or NULL.
+/// The condition for a filter, which no job in a later format's state meets. Its one parameter is `$1`: the name,
+/// or NULL.
 pub(crate) fn selected(filter: &Filter) -> String {
     let mut sql: String = if filter.name.is_some() { "name = $1" } else { "$1 IS NULL" }.to_owned();
     if filter.first > i64::MIN {
@@ -19,7 +20,7 @@ pub(crate) fn selected(filter: &Filter) -> String {
     }
     // A name alone lists every state too, since the index begins with the state.
     if filter.first != filter.last && filter.state.is_none() && filter.name.is_none() {
-        return sql;
+        return format!("{sql} AND state + 0 < {}", Phase::ALL.len()); // The sum keeps it off that index.
     }
     let phases = Phase::ALL.into_iter().filter(|phase| filter.state.is_none_or(|state| state == phase.state()));
     format!("{sql} AND state IN ({})", list(phases))
@@ -33,7 +34,7 @@ pub(crate) fn order(filter: &Filter) -> &'static str {
     if filter.newest_first { "id DESC" } else { "id" }
 }
 
-/// The tables' checks allow no other number.
+/// No query gives another number.
 pub(crate) fn phase(state: i16) -> Phase {
     Phase::ALL[state as usize]
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tenter::{Backoff, Context, Failure, Outcome, Thread};
@@ -117,6 +117,9 @@ impl WorkersBuilder {
     }
 
     /// How often a job is tried before it fails for good. The default is 20, which spans about six hours.
+    ///
+    /// A last attempt that is lost with its process may be followed by one more, since the job may not have started.
+    /// So 1 does not mean "at most once": for that, [give up](crate::give_up) when its [number](crate::Attempt::number) is over 1.
     pub fn max_attempts(mut self, attempts: u32) -> Self {
         self.max_attempts = attempts;
         self
@@ -193,6 +196,7 @@ impl WorkersBuilder {
             floor: Mutex::new(Floor::new(lanes, [threads, self.tasks])),
             bells: Default::default(),
             unserved: Mutex::default(),
+            renewed: Mutex::new(Instant::now()),
         })
     }
 }
@@ -226,6 +230,7 @@ fn spawn_all(engine: &Arc<Engine>, threads: &mut Vec<Thread>) -> Result<()> {
     spawn("tenter.queue.watch", prompt, endless(Engine::watch))?;
     let workers: usize = engine.floor.lock().slots[Crew::Threads as usize];
     (0..workers).try_for_each(|_| spawn(super::WORKER, prompt, endless(|engine| engine.work())))?;
+    spawn(super::WORKER, prompt, endless(|engine| engine.stand_by()))?;
     // Last but for the listener, so that nothing is claimed unless all of the above have started.
     let mut claimer: Claimer = Claimer::new(Arc::clone(engine));
     spawn("tenter.queue.claim", patient, Box::new(move |_| Ok(claimer.run()?)))?;

@@ -48,7 +48,7 @@ pub(super) struct Claimer {
     survey: Alarm,
 }
 
-/// Marks a claim as on its way, so that a stop waits for its jobs.
+/// Marks a claim as on its way, so that a shutdown waits for its jobs.
 struct Claiming<'a>(&'a Engine);
 
 impl Drop for Claiming<'_> {
@@ -176,7 +176,8 @@ impl Claimer {
     fn keep_up(&mut self) -> Result<()> {
         // After an outage every lease has expired. Their holders, this process among them, get time to renew.
         let grace: Duration = self.engine.lease / 2;
-        if self.upkeep.set.elapsed() > grace && self.rescue.wait.is_zero() {
+        let behind: bool = self.engine.renewed.lock().elapsed() > grace; // E4
+        if behind || (self.upkeep.set.elapsed() > grace && self.rescue.wait.is_zero()) {
             self.rescue = Alarm::after(grace);
         }
         if self.survey.rings() {

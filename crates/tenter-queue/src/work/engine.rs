@@ -5,7 +5,8 @@
 //! E1: the floor's lock is never held across a call to the store or to a user's code.
 //! E2: a thread that is restarted loses nothing: whatever it took from the floor is put back or accounted for.
 //! E3: a failure is told only after its job is settled. A worker whose job failed takes no other until then, so the
-//!     news does not wait behind a long job.
+//!     news does not wait behind a long job. One more thread, which runs no job, tells when no worker is free to.
+//! E4: a process takes over expired leases only while it keeps up its own, which would otherwise be among them.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,15 +16,16 @@ use tenter::Failure;
 
 use super::attempt::{Attempt, Ending};
 use super::floor::{Floor, Stage, Started};
-use super::handler::Run;
+use super::handler::{Handler, Run};
 use super::lane::{Crew, Lane};
 use super::unserved::Unserved;
-use super::verdict::{FailedAttempt, Finished, Policy};
+use super::verdict::{FailedAttempt, Finished, Held, Policy};
 use crate::queue::Queue;
 
 /// A claimed job that has not started after this long is handed back, for a worker elsewhere.
 const HOLD: Duration = Duration::from_millis(100);
-/// How long an async handler has to return once its context has ended.
+/// How long a handler has to return once its context has ended. Then an async one is dropped, and a sync one that is
+/// past its time limit is reported.
 const GRACE: Duration = Duration::from_secs(1);
 const WATCH_TICK: Duration = Duration::from_millis(10);
 
@@ -40,6 +42,8 @@ pub(crate) struct Engine {
     pub(super) floor: Mutex<Floor>,
     pub(super) bells: Bells,
     pub(super) unserved: Mutex<Unserved>,
+    /// When the settler last renewed every lease, or found none to renew (E4).
+    pub(super) renewed: Mutex<Instant>,
 }
 
 /// Who to wake.
@@ -49,13 +53,14 @@ pub(super) struct Bells {
     pub(super) claimer: Condvar,
     pub(super) settler: Condvar,
     pub(super) watch: Condvar,
+    pub(super) teller: Condvar,
     /// Those who wait for jobs to be settled or told.
     pub(super) progress: Condvar,
 }
 
 impl Bells {
     pub(super) fn ring_all(&self) {
-        for bell in [&self.workers, &self.claimer, &self.settler, &self.watch, &self.progress] {
+        for bell in [&self.workers, &self.claimer, &self.settler, &self.watch, &self.teller, &self.progress] {
             bell.notify_all();
         }
     }
@@ -93,16 +98,10 @@ impl Engine {
 
     /// The body of a worker thread. Only a panic in `on_error` ends it early.
     pub(super) fn work(&self) {
-        let mut floor: MutexGuard<'_, Floor> = self.floor.lock();
-        if !floor.threads.contains(&std::thread::current().id()) {
-            floor.threads.push(std::thread::current().id());
-        }
+        let mut floor: MutexGuard<'_, Floor> = self.clock_in();
         loop {
-            if let Some((lane, failed)) = floor.untold.pop_front() {
-                floor.telling += 1;
-                drop(floor);
-                self.tell(&self.policies[lane], &failed);
-                floor = self.floor.lock();
+            if !floor.untold.is_empty() {
+                floor = self.tell_next(floor);
             } else if let Some(job) = floor.start(Crew::Threads, &self.policies, self.lease) {
                 drop(floor);
                 let finished: Finished = self.run(job);
@@ -118,6 +117,28 @@ impl Engine {
                 self.bells.workers.wait(&mut floor);
             }
         }
+    }
+
+    /// The body of the thread that only tells (E3). As a worker is, it is restarted if `on_error` panics.
+    pub(super) fn stand_by(&self) {
+        let mut floor: MutexGuard<'_, Floor> = self.clock_in();
+        loop {
+            if !floor.untold.is_empty() && floor.lacks_free_worker() {
+                floor = self.tell_next(floor);
+            } else if floor.stage == Stage::Closed {
+                return;
+            } else {
+                self.bells.teller.wait(&mut floor);
+            }
+        }
+    }
+
+    fn clock_in(&self) -> MutexGuard<'_, Floor> {
+        let mut floor: MutexGuard<'_, Floor> = self.floor.lock();
+        if !floor.threads.contains(&std::thread::current().id()) {
+            floor.threads.push(std::thread::current().id());
+        }
+        floor
     }
 
     fn run(&self, Started { held, attempt, payload }: Started) -> Finished {
@@ -157,13 +178,14 @@ impl Engine {
         }
     }
 
-    fn tell(&self, policy: &Policy, failed: &FailedAttempt) {
-        struct Telling<'a>(&'a Engine, &'a Policy, &'a FailedAttempt);
+    fn tell_next(&self, mut floor: MutexGuard<'_, Floor>) -> MutexGuard<'_, Floor> {
+        struct Telling<'a>(&'a Engine, &'a Policy, Option<FailedAttempt>);
         impl Drop for Telling<'_> {
             fn drop(&mut self) {
-                let Self(engine, policy, failed) = *self;
-                if engine.on_error.is_none() || std::thread::panicking() {
-                    policy.log(failed.clone());
+                let Self(engine, policy, failed) = self;
+                match failed.take() {
+                    Some(failed) if engine.on_error.is_none() || std::thread::panicking() => policy.log(failed),
+                    heard => policy.handler.reporter.discard(heard), // E1: the error's `Drop` is a user's code.
                 }
                 engine.floor.lock().telling -= 1; // E2
                 engine.bells.progress.notify_all();
@@ -171,10 +193,15 @@ impl Engine {
                 engine.bells.claimer.notify_one();
             }
         }
-        let _telling: Telling<'_> = Telling(self, policy, failed);
-        if let Some(on_error) = &self.on_error {
+        let (lane, failed): (usize, FailedAttempt) = floor.untold.pop_front().expect("the caller saw one");
+        floor.telling += 1;
+        drop(floor);
+        let telling: Telling<'_> = Telling(self, &self.policies[lane], Some(failed));
+        if let (Some(on_error), Some(failed)) = (&self.on_error, &telling.2) {
             on_error(failed);
         }
+        drop(telling);
+        self.floor.lock()
     }
 
     /// The body of the watch: it hands back jobs that wait too long, and enforces time limits.
@@ -196,6 +223,7 @@ impl Engine {
                 self.bells.settler.notify_one();
             }
             let (mut overdue, mut deaf): (Vec<Attempt>, Vec<Attempt>) = Default::default();
+            let mut hung: Vec<Held> = Vec::new();
             let mut needed: bool = floor.waiting() > 0;
             for job in floor.running.values_mut() {
                 let is_async: bool = matches!(self.policies[job.held.lane].handler.run, Run::Async(_));
@@ -205,12 +233,17 @@ impl Engine {
                 } else if is_async {
                     needed = true;
                     deaf.extend((now - *job.ended.get_or_insert(now) >= GRACE).then(|| job.attempt.clone()));
+                } else if job.attempt.ending() == Some(Ending::TimeLimit) && !job.reported {
+                    needed = true;
+                    job.reported = now - *job.ended.get_or_insert(now) >= GRACE;
+                    hung.extend(job.reported.then_some(job.held));
                 }
             }
             if needed {
                 MutexGuard::unlocked(&mut floor, || {
                     overdue.iter().for_each(|attempt| attempt.end(Ending::TimeLimit));
                     deaf.iter().for_each(Attempt::abort);
+                    hung.iter().for_each(|held| self.report_hung(*held));
                     self.start_tasks();
                 });
                 self.bells.workers.notify_one();
@@ -218,6 +251,15 @@ impl Engine {
             floor.watch_asleep = !needed;
             self.bells.watch.wait_for(&mut floor, if needed { WATCH_TICK } else { Duration::MAX });
         }
+    }
+
+    /// Its failure is judged when its handler returns, which may be never.
+    fn report_hung(&self, held: Held) {
+        let (id, handler): (i64, &Handler) = (held.ticket.id, &self.policies[held.lane].handler);
+        let what: String =
+            format!("job {id} of {:?} is still running past its time limit of {:?}", handler.name, handler.time_limit);
+        let next: &str = "it keeps its thread and its lease until it returns";
+        crate::report(Failure::from(what).with_class("tenter_queue::Hung"), next);
     }
 
     /// Ends contexts, and has the watch see to any async handler that takes no notice.

@@ -30,6 +30,8 @@ pub(super) struct Running {
     pub(super) started: Instant,
     /// When the watch first saw that its context had ended.
     pub(super) ended: Option<Instant>,
+    /// Whether it has been reported as hung.
+    pub(super) reported: bool,
 }
 
 pub(super) struct Started {
@@ -92,6 +94,11 @@ impl Floor {
         (self.handed_in - self.settled) as usize + self.untold.len() + self.telling
     }
 
+    /// Once the workers are stopping, one may be in a job that is no longer counted.
+    pub(super) fn lacks_free_worker(&self) -> bool {
+        self.stage > Stage::Working || self.busy[Crew::Threads as usize] == self.slots[Crew::Threads as usize]
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         self.running.is_empty() && self.owed() == 0 && self.waiting() == 0
     }
@@ -144,11 +151,12 @@ impl Floor {
         lane.counters.running += 1;
         self.busy[crew as usize] += 1;
         let attempt: Attempt = policies[held.lane].attempt(held);
-        self.running.insert(held.ticket, Running { held, attempt: attempt.clone(), started, ended: None });
+        self.running
+            .insert(held.ticket, Running { held, attempt: attempt.clone(), started, ended: None, reported: false });
         Some(Started { held, attempt, payload })
     }
 
-    /// Takes a job off its worker. `None` if a stop has already given up on it.
+    /// Takes a job off its worker. `None` if a shutdown has already given up on it.
     pub(super) fn vacate(&mut self, ticket: Ticket) -> Option<Running> {
         let job: Running = self.running.remove(&ticket)?;
         let lane: &mut Lane = &mut self.lanes[job.held.lane];

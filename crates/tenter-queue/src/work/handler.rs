@@ -60,6 +60,18 @@ impl Handler {
     /// A handler that runs on the application's tokio runtime.
     ///
     /// If it has not returned one second after its context ended, its future is dropped.
+    ///
+    /// ```
+    /// # #[derive(serde::Serialize, serde::Deserialize)] struct Ship { order: i64 }
+    /// # impl tenter_queue::Job for Ship { const NAME: &'static str = "ship"; }
+    /// # #[derive(Clone)] struct Carrier;
+    /// # impl Carrier { async fn book(&self, _: i64) -> std::io::Result<()> { Ok(()) } }
+    /// # let carrier = Carrier;
+    /// let ship = tenter_queue::Handler::new_async(move |job: Ship, _| {
+    ///     let carrier = carrier.clone(); // each future owns what it uses
+    ///     async move { Ok(carrier.book(job.order).await?) }
+    /// });
+    /// ```
     #[cfg(feature = "tokio")]
     pub fn new_async<J: Job, F>(run: impl Fn(J, Attempt) -> F + Send + Sync + 'static) -> Self
     where
@@ -98,6 +110,8 @@ impl Handler {
     }
 
     /// Ends an attempt's [context](Attempt::context) after this long. By default there is no limit.
+    ///
+    /// A sync handler that has not returned a second later is reported, and keeps its thread.
     pub fn time_limit(mut self, limit: Duration) -> Self {
         self.time_limit = limit;
         self

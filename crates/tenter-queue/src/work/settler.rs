@@ -20,19 +20,18 @@ pub(super) struct Settler {
     engine: Arc<Engine>,
     /// E2: it stays here until the store has answered, through any number of restarts.
     batch: Vec<Finished>,
-    renewed: Instant,
 }
 
 impl Settler {
     pub(super) fn new(engine: Arc<Engine>) -> Self {
-        Self { engine, batch: Vec::new(), renewed: Instant::now() }
+        Self { engine, batch: Vec::new() }
     }
 
     pub(super) fn run(&mut self) -> Result<()> {
         let engine: Arc<Engine> = Arc::clone(&self.engine);
         loop {
             let mut floor: MutexGuard<'_, Floor> = engine.floor.lock();
-            let renew_in: Duration = engine.beat().saturating_sub(self.renewed.elapsed());
+            let renew_in: Duration = engine.beat().saturating_sub(engine.renewed.lock().elapsed());
             if !self.batch.is_empty() {
                 drop(floor);
                 self.settle()?;
@@ -59,7 +58,7 @@ impl Settler {
         std::mem::swap(&mut self.batch, &mut floor.finished);
     }
 
-    fn renew(&mut self, running: Vec<(Ticket, Attempt)>) -> Result<()> {
+    fn renew(&self, running: Vec<(Ticket, Attempt)>) -> Result<()> {
         let asked: Instant = Instant::now();
         if !running.is_empty() {
             let tickets: Vec<Ticket> = running.iter().map(|(ticket, _)| *ticket).collect();
@@ -67,7 +66,7 @@ impl Settler {
             let revoked = running.into_iter().zip(standings).filter(|(_, standing)| *standing != Standing::Held);
             self.engine.end(revoked.map(|((_, attempt), _)| (attempt, Ending::Revoked)).collect());
         }
-        self.renewed = asked;
+        *self.engine.renewed.lock() = asked;
         Ok(())
     }
 
@@ -92,6 +91,7 @@ impl Settler {
         if !failures.is_empty() {
             floor.untold.extend(failures);
             engine.bells.workers.notify_one();
+            engine.bells.teller.notify_one();
         }
         drop(floor);
         engine.bells.progress.notify_all();

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenter::__internal::Reporter;
 use tenter::Failure;
 
 use super::engine::Engine;
@@ -11,18 +10,31 @@ use crate::queue::Backend;
 use crate::records::{Filter, State};
 use crate::store::Change;
 
-/// Past this many names, dropped jobs are still reported, but have no counter.
+/// Past this many names, dropped jobs are still reported, but have no counter, and a name may be reported again.
 const MAX_NAMES: usize = 1000;
 
 #[derive(Default)]
 pub(super) struct Unserved {
     /// The names that were left in the database at the last look.
     pub(super) waiting: BTreeSet<String>,
+    reported: BTreeSet<String>,
     pub(super) dropped: BTreeMap<String, u64>,
 }
 
+impl Unserved {
+    /// Takes the names of a new look, and gives those to report. Where other processes serve a name, its jobs come and
+    /// go all day, and that is news only once.
+    fn news(&mut self, names: BTreeSet<String>) -> Vec<String> {
+        let news: Vec<String> =
+            names.difference(&self.waiting).filter(|name| !self.reported.contains(*name)).cloned().collect();
+        self.reported.extend(news.iter().take(MAX_NAMES - self.reported.len()).cloned());
+        self.waiting = names;
+        news
+    }
+}
+
 impl Engine {
-    /// Reports each name once while it has ready jobs. In memory no other process can run them, so they are dropped.
+    /// Reports each name that has ready jobs. In memory no other process can run them, so they are dropped.
     pub(super) fn survey(&self) -> Result<()> {
         let engines = self.queue.engines().into_iter().filter(|engine| engine.is_working());
         let served: BTreeSet<&str> = engines.flat_map(|engine| engine.names()).chain(self.names()).collect();
@@ -31,8 +43,8 @@ impl Engine {
         if matches!(self.queue.backend(), Backend::Memory(_)) {
             return names.iter().try_for_each(|name| self.drop_jobs(name));
         }
-        let known: BTreeSet<String> = std::mem::replace(&mut self.unserved.lock().waiting, names.clone());
-        for name in names.difference(&known) {
+        let news: Vec<String> = self.unserved.lock().news(names);
+        for name in &news {
             report(name, "tenter_queue::Unserved", "its jobs are left queued for a process that has one");
         }
         Ok(())
@@ -58,5 +70,17 @@ impl Engine {
 
 fn report(name: &str, class: &'static str, next: &str) {
     let failure: Failure = Failure::from(format!("this process has no handler for {name:?}"));
-    Reporter::new("queue", "tenter.queue").report(failure.with_class(class), next);
+    crate::report(failure.with_class(class), next);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_whose_jobs_come_and_go_is_reported_once() {
+        let mut unserved: Unserved = Unserved::default();
+        let mut look = |names: &[&str]| unserved.news(names.iter().map(|&name| name.to_owned()).collect());
+        assert_eq!([look(&["a"]), look(&[]), look(&["a", "b"])], [vec!["a"], vec![], vec!["b"]]);
+    }
 }

@@ -99,6 +99,7 @@ pub enum Fate {
 impl fmt::Display for Fate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Retry(Duration::ZERO) => f.write_str("it will be tried again at once"),
             Self::Retry(delay) => write!(f, "it will be tried again in {delay:.1?}"),
             Self::Failed => f.write_str("it has failed for good, and is kept"),
             Self::Cancelled => f.write_str("it was cancelled"),

@@ -35,15 +35,21 @@ CREATE FUNCTION public.tenter_push(name text, payload text, priority integer DEF
     LANGUAGE plpgsql
     SET search_path TO '$user', 'public'
     AS $$
+#variable_conflict use_column
 DECLARE
     now bigint := tenter_now();
     wait bigint := greatest(ceil(date_part('epoch', delay) * 1000), 0);
     pushed bigint;
 BEGIN
+    IF octet_length(payload) > 16777216 THEN
+        RAISE program_limit_exceeded USING MESSAGE = 'a job''s payload is at most 16 MiB';
+    ELSIF octet_length(unique_key) > 1000 THEN
+        RAISE program_limit_exceeded USING MESSAGE = 'a job''s key is at most 1,000 bytes';
+    END IF;
     PERFORM payload::json;
     INSERT INTO tenter_jobs (name, payload, priority, unique_key, state, created_at, run_at)
     VALUES (name, payload, priority, unique_key, sign(wait), now, now + wait)
-    ON CONFLICT DO NOTHING RETURNING id INTO pushed;
+    ON CONFLICT (name, unique_key) WHERE unique_key IS NOT NULL DO NOTHING RETURNING id INTO pushed;
     IF notify THEN
         PERFORM tenter_notify();
     END IF;
@@ -70,7 +76,7 @@ CREATE TABLE public.tenter_jobs (
     unique_key text COLLATE pg_catalog."C",
     errors jsonb,
     payload text NOT NULL,
-    CONSTRAINT tenter_jobs_state_check CHECK (((state >= 0) AND (state <= 4)))
+    CONSTRAINT tenter_jobs_state_check CHECK ((state >= 0))
 )
 WITH (autovacuum_vacuum_scale_factor='0.02', autovacuum_vacuum_cost_delay='0');
 

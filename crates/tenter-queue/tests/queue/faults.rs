@@ -3,7 +3,7 @@
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use tenter_queue::{Attempt, Fate, Filter, JobInfo, Queue, Schedule, State};
+use tenter_queue::{Attempt, ErrorKind, Fate, Filter, JobInfo, NewJob, Queue, Schedule, State};
 
 use crate::scheduling::{pushed, start, stored};
 use crate::support::*;
@@ -13,6 +13,8 @@ on_every_database!(
     a_job_that_finishes_while_it_is_rescued_stays_done,
     a_job_that_kills_its_process_fails_at_its_limit_and_its_neighbours_do_not,
     a_job_with_one_attempt_survives_being_claimed_beside_a_killer,
+    a_process_that_cannot_settle_does_not_take_over_its_own_job,
+    sql_cannot_push_what_would_harm_a_worker,
     ten_processes_start_on_an_empty_database,
     two_weeks_offline_give_one_run_with_the_misses_counted,
     a_failed_push_crashes_the_scheduler_and_the_run_comes_after,
@@ -96,6 +98,53 @@ fn a_job_that_kills_its_process_fails_at_its_limit_and_its_neighbours_do_not(pla
 
 fn a_job_with_one_attempt_survives_being_claimed_beside_a_killer(place: &Place) {
     assert_eq!(run_a_killer(place, 1), 2);
+}
+
+fn a_process_that_cannot_settle_does_not_take_over_its_own_job(place: &Place) {
+    let (queue, (tell, heard)) = (place.open(), hearing());
+    let (refuse, allow): (&str, &str) = match place.is_sqlite() {
+        true => (
+            "CREATE TRIGGER refuse BEFORE DELETE ON tenter_jobs BEGIN SELECT RAISE(ABORT, 'no'); END",
+            "DROP TRIGGER refuse",
+        ),
+        false => (
+            "CREATE TABLE refuse (job bigint REFERENCES tenter_jobs); INSERT INTO refuse VALUES (1)",
+            "DROP TABLE refuse",
+        ),
+    };
+    queue.push(&Number(0)).unwrap();
+    place.sql(refuse);
+    let workers =
+        workers(&queue).lease(2000 * MS).handle(move |Number(_), attempt| tell(attempt.number())).start().unwrap();
+    assert_eq!(heard.next(), 1);
+    std::thread::sleep(3000 * MS); // The lease expires.
+    place.sql(allow);
+    finish(&workers);
+    assert_eq!((heard.so_far(), workers.counters()["number"].succeeded), (vec![], 1));
+}
+
+fn sql_cannot_push_what_would_harm_a_worker(place: &Place) {
+    let (queue, (tell, heard)) = (Queue::builder(&place.url).max_payload(usize::MAX).open().unwrap(), hearing());
+    let push = |payload: &str, key: &str| {
+        place.try_sql(&match place.is_sqlite() {
+            true => {
+                format!("INSERT INTO tenter_jobs (name, payload, unique_key) VALUES ('text', '{payload}', '{key}')")
+            }
+            false => format!("SELECT tenter_push('text', '{payload}', unique_key => '{key}')"),
+        })
+    };
+    let largest: String = format!("\"{}\"", "é".repeat((8 << 20) - 1));
+    assert!(push(&format!("{largest} "), "").unwrap_err().contains("16 MiB"));
+    assert!(push("1", &"k".repeat(1001)).unwrap_err().contains("1,000 bytes"));
+    let over: NewJob = NewJob::raw("text", &format!("[{largest}]")).unwrap();
+    assert_eq!(queue.push_with(over).unwrap_err().kind(), ErrorKind::TooLarge);
+
+    push(&("[".repeat(1000) + &"]".repeat(1000)), "deep").unwrap();
+    push(&largest, &"k".repeat(1000)).unwrap();
+    finish(&workers(&queue).handle(move |Text(text), _| tell(text.len())).start().unwrap());
+    assert_eq!(heard.so_far(), [(16 << 20) - 2]);
+    let [deep]: [JobInfo; 1] = queue.jobs(Filter::all(), 10).unwrap().try_into().unwrap();
+    assert_eq!((deep.state, &*deep.last_error.unwrap().class), (State::Failed, "tenter_queue::BadPayload"));
 }
 
 fn ten_processes_start_on_an_empty_database(place: &Place) {

@@ -21,3 +21,4 @@ mod running;
 mod scheduling;
 #[cfg(feature = "sqlite")]
 mod sqlite_only;
+mod telling;

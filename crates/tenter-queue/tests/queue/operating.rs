@@ -76,3 +76,11 @@ fn a_pause_holds_in_every_process_until_it_is_undone(place: &Place) {
     finish(&workers);
     assert_eq!((queue.paused().unwrap(), &*counts(&queue, 9)), (Default::default(), ""));
 }
+
+#[test]
+fn a_filter_is_only_ever_narrowed() {
+    let queue = Place::memory().open();
+    queue.push_all((1..=5).map(number)).unwrap();
+    let third = tenter_queue::JobId::from(3);
+    assert_eq!(queue.delete(Filter::from(third).after(1.into()).before(5.into())).unwrap(), 1);
+}

@@ -204,6 +204,9 @@ fn a_silent_server_or_a_bad_url_is_an_error_that_shows_no_password() {
         (format!("postgres://{at}/shop?user=app&password=hunter2"), "did not answer"),
         (format!("postgres://app:p@hunter2@{at}/shop"), "%40"),
         (format!("postgres://{at}/shop?password=p@hunter2"), "%40"),
+        (format!("postgres://{at}?password=p@{at}/hunter2"), "%40"),
+        (format!("postgres://app@{at}/shop&password=hunter2"), "begin with ?"),
+        (format!("postgres//app:hunter2@{at}/shop"), "a queue's URL is"),
         (format!("postgres://app:hunter2@{at}/shop?sslmode=always"), "verify-full"),
         (format!("postgres://app:hunter2@{at}/shop?colour=red"), "colour"),
         ("postgres://app:hunter2".to_owned(), "port"),
@@ -212,4 +215,51 @@ fn a_silent_server_or_a_bad_url_is_an_error_that_shows_no_password() {
         let shown: String = format!("{error:?} {:#}", tenter::Failure::from(error.clone()));
         assert!(shown.contains(cause) && !shown.contains("hunter2"), "{shown}");
     }
+}
+
+#[test]
+#[ignore = "needs .ci/postgres"]
+fn an_id_that_is_taken_is_an_error_and_not_a_duplicate() {
+    let place: Place = Place::postgres();
+    let queue: Queue = place.open();
+    queue.push_all([number(1), number(2)]).unwrap();
+    // As after a move by logical replication, which copies no sequence.
+    place.sql("ALTER SEQUENCE tenter_job_ids RESTART");
+    assert!(place.try_sql("SELECT tenter_push('number', '3')").unwrap_err().contains("tenter_jobs_pkey"));
+    assert_eq!(queue.push(&Number(4)).unwrap_err().kind(), ErrorKind::Database);
+}
+
+#[test]
+#[ignore = "needs .ci/postgres"]
+fn a_database_that_could_not_store_every_error_is_refused() {
+    postgres_sql(&server(), "CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0");
+    let opened = Queue::open(server().replace("/postgres?", "/latin?"));
+    postgres_sql(&server(), "DROP DATABASE latin WITH (FORCE)");
+    assert!(opened.unwrap_err().to_string().contains("LATIN1"));
+}
+
+#[test]
+#[ignore = "needs .ci/postgres"]
+fn a_drain_keeps_its_deadline_while_the_database_does_not_answer() {
+    let (place, (tell, heard)) = (Place::postgres(), hearing());
+    let queue: Queue = Queue::builder(&place.url).timeout(Duration::MAX).open().unwrap();
+    let lock = queue.postgres().unwrap().begin().unwrap();
+    lock.execute("LOCK TABLE tenter_jobs", &[]).unwrap();
+    let workers = workers(&queue).handle(|Number(_), _| ()).start().unwrap();
+    let waiting: &str =
+        "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    eventually(|| !postgres_sql(&place.url, waiting).is_empty());
+    std::thread::spawn(move || tell(workers.drain(100 * MS).unwrap_err().kind()));
+    assert_eq!(heard.next(), ErrorKind::Timeout);
+}
+
+#[test]
+#[ignore = "needs .ci/postgres"]
+fn the_statement_takes_a_payload_that_is_bound_as_json() {
+    let place: Place = Place::postgres();
+    let queue: Queue = place.open();
+    for kind in ["text", "json", "jsonb"] {
+        place.sql(&format!("PREPARE push (text, {kind}) AS {PUSH}; EXECUTE push ('number', '7')"));
+    }
+    assert_eq!(testing::pushed::<Number>(&queue).unwrap(), [Number(7); 3]);
 }

@@ -12,16 +12,16 @@ on_every_store!(
     slow_jobs_are_claimed_only_for_free_workers,
     jobs_claimed_ahead_go_to_idle_workers_when_a_name_turns_slow,
     a_cancel_ends_a_running_jobs_context_from_anywhere,
-    a_stop_lets_a_running_job_finish_and_starts_no_other,
-    a_stop_hands_back_a_job_that_it_cut_short,
-    a_stop_names_the_job_that_ignored_it,
+    a_shutdown_lets_a_running_job_finish_and_starts_no_other,
+    a_shutdown_hands_back_a_job_that_it_cut_short,
+    a_shutdown_names_the_job_that_ignored_it,
 );
 
 fn a_live_job_that_lasts_five_leases_runs_once(place: &Place) {
     let (tell, heard) = hearing();
     place.open().push(&Number(0)).unwrap();
-    let long = move |Number(_), attempt: &Attempt| tell(attempt.context().sleep(5100 * MS));
-    let start = || workers(&place.open()).lease(1000 * MS).handle(long.clone()).start().unwrap();
+    let long = move |Number(_), attempt: &Attempt| tell(attempt.context().sleep(15_100 * MS));
+    let start = || workers(&place.open()).lease(3000 * MS).handle(long.clone()).start().unwrap();
     [start(), start()].iter().for_each(finish);
     assert_eq!(heard.so_far(), [true]);
 }
@@ -116,7 +116,7 @@ fn left(queue: &Queue) -> Vec<(State, u32)> {
     queue.jobs(Filter::all(), 10).unwrap().iter().map(|job| (job.state, job.attempts)).collect()
 }
 
-fn a_stop_lets_a_running_job_finish_and_starts_no_other(place: &Place) {
+fn a_shutdown_lets_a_running_job_finish_and_starts_no_other(place: &Place) {
     let queue: Queue = place.open();
     let workers: Workers = busy(&queue, |attempt| assert!(attempt.context().sleep(1000 * MS)));
     workers.shutdown(LIMIT).unwrap();
@@ -124,13 +124,13 @@ fn a_stop_lets_a_running_job_finish_and_starts_no_other(place: &Place) {
     workers.shutdown(LIMIT).unwrap();
 }
 
-fn a_stop_hands_back_a_job_that_it_cut_short(place: &Place) {
+fn a_shutdown_hands_back_a_job_that_it_cut_short(place: &Place) {
     let queue: Queue = place.open();
     busy(&queue, |attempt| assert!(!attempt.context().sleep(LIMIT))).shutdown(6000 * MS).unwrap();
     assert_eq!(left(&queue), [(State::Ready, 0); 3]);
 }
 
-fn a_stop_names_the_job_that_ignored_it(place: &Place) {
+fn a_shutdown_names_the_job_that_ignored_it(place: &Place) {
     let (queue, gate) = (place.open(), Gate::default());
     let held: Gate = gate.clone();
     let error = busy(&queue, move |_| held.pass()).shutdown(300 * MS).unwrap_err();

@@ -98,3 +98,39 @@ fn a_schedule_that_cannot_run_is_refused() {
     assert!(queue.scheduler().schedule(Schedule::every(Duration::ZERO, number(0))).start().is_err());
     assert_eq!(queue.schedules().unwrap(), []);
 }
+
+#[test]
+fn cron_has_the_usual_names_and_ranges() {
+    let from = |expression: &str| {
+        Cron::new(expression).map(|_| instants(expression, "UTC", "2026-01-01T00:00:00Z")).map_err(|e| e.to_string())
+    };
+    let pairs: [(&str, &str); 9] = [
+        ("@midnight", "0 0 * * *"),
+        ("@annually", "0 0 1 1 *"),
+        ("@hourly", "0 * * * *"),
+        ("0 9 * * sat-sun", "0 9 * * 6,0"),
+        ("0 9 * * 5-7", "0 9 * * 5,6,0"),
+        ("0 9 * * 0-7", "0 9 * * *"),
+        ("0 9 * * Monday,Friday", "0 9 * * 1,5"),
+        ("0 9 1 June-September *", "0 9 1 6-9 *"),
+        ("0 9, 17 * * *", "0 9,17 * * *"),
+    ];
+    let wrong: Vec<_> = pairs.iter().filter(|(a, b)| from(a) != from(b)).map(|(a, _)| (a, from(a))).collect();
+    assert_eq!(wrong, []);
+}
+
+/// A scheduler that was down may ask from any moment, such as the second pass of a repeated hour.
+#[test]
+fn cron_gives_the_same_instants_from_wherever_it_is_asked() {
+    for expression in ["30 1 * * *", "0,30 1,2 * * *", "30 2 * * *", "30 * * * *", "*/20 1 * * *"] {
+        let cron: Cron = Cron::new(expression).unwrap().zone("America/New_York").unwrap();
+        for start in ["2026-03-08T04:00:00Z", "2026-11-01T04:00:00Z"] {
+            let start: SystemTime = start.parse::<jiff::Timestamp>().unwrap().try_into().unwrap();
+            let due: Vec<SystemTime> =
+                std::iter::successors(cron.next_after(start), |&at| cron.next_after(at)).take(9).collect();
+            for from in (0..60).map(|step| start + step * Duration::from_secs(300)) {
+                assert_eq!(cron.next_after(from), due.iter().copied().find(|&at| at > from), "{expression} {from:?}");
+            }
+        }
+    }
+}

@@ -3,7 +3,7 @@ use std::time::Instant;
 
 use tenter::{Failure, Transactions};
 use tenter_queue::sqlite::{PUSH, Transaction};
-use tenter_queue::{ErrorKind, Filter, Queue, State, testing};
+use tenter_queue::{ErrorKind, Filter, JobInfo, Queue, State, testing};
 
 use crate::support::*;
 
@@ -93,4 +93,37 @@ fn a_file_that_is_not_a_database_is_named_and_left_alone() {
     let error: String = Queue::open(&place.url).unwrap_err().to_string();
     assert!(error.contains("queue.db") && error.contains("not a database"), "{error}");
     assert_eq!(std::fs::read_to_string(path).unwrap(), letter);
+}
+
+#[test]
+fn async_pushes_do_not_pile_up_behind_a_database_that_is_stuck() {
+    let place: Place = Place::sqlite();
+    let queue: Queue = Queue::builder(&place.url).timeout(200 * MS).open().unwrap();
+    let other = place.connection();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    // One after another, they would take far longer than the limit.
+    tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(async {
+        let pushes: tokio::task::JoinSet<_> = (0..2000).map(|n| queue.push_async(&Number(n))).collect();
+        let answers = tokio::time::timeout(LIMIT, pushes.join_all()).await.unwrap();
+        assert!(answers.into_iter().all(|answer| answer.unwrap_err().kind() == ErrorKind::Busy));
+    });
+}
+
+#[test]
+fn a_key_that_is_not_text_or_a_state_from_a_later_format_breaks_no_listing() {
+    let place: Place = Place::sqlite();
+    let queue: Queue = place.open();
+    place.sql("INSERT INTO tenter_jobs (name, payload, unique_key) VALUES ('number', '1', CAST(x'ff' AS TEXT))");
+    place.sql("INSERT INTO tenter_jobs (name, payload, state) VALUES ('number', '2', 5)");
+    let [job]: [JobInfo; 1] = queue.jobs(Filter::all(), 10).unwrap().try_into().unwrap();
+    assert_eq!(job.unique_key.unwrap(), "\u{fffd}");
+    assert_eq!((queue.cancel(Filter::all()).unwrap(), queue.delete(Filter::all()).unwrap()), (1, 0));
+}
+
+#[test]
+fn a_url_names_the_same_file_as_it_does_to_sqlx() {
+    let place: Place = Place::sqlite();
+    Queue::open(place.url.replace("queue.db", "my%20shop.db?mode=rwc")).unwrap();
+    Queue::open(place.folder.path().join("100%25.db").to_str().unwrap()).unwrap();
+    assert!(["my shop.db", "100%25.db"].iter().all(|name| place.folder.path().join(name).exists()));
 }

@@ -165,13 +165,18 @@ impl Place {
     /// Runs statements behind the queue's back.
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
     pub(crate) fn sql(&self, sql: &str) {
-        #[cfg(feature = "sqlite")]
-        if self.is_sqlite() {
-            self.connection().execute_batch(sql).unwrap();
-        }
-        #[cfg(feature = "postgres")]
-        if !self.is_sqlite() {
-            postgres_sql(&self.url, sql);
+        self.try_sql(sql).unwrap();
+    }
+
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(crate) fn try_sql(&self, sql: &str) -> Result<(), String> {
+        match self.is_sqlite() {
+            #[cfg(feature = "sqlite")]
+            true => self.connection().execute_batch(sql).map_err(|error| error.to_string()),
+            #[cfg(feature = "postgres")]
+            false => try_postgres_sql(&self.url, sql).map(drop),
+            #[allow(unreachable_patterns, reason = "it depends on the features")]
+            _ => unreachable!("the place is of a feature that is off"),
         }
     }
 
@@ -198,6 +203,11 @@ pub(crate) fn server() -> String {
 /// Gives the first column of each row.
 #[cfg(feature = "postgres")]
 pub(crate) fn postgres_sql(url: &str, sql: &str) -> Vec<String> {
+    try_postgres_sql(url, sql).unwrap()
+}
+
+#[cfg(feature = "postgres")]
+fn try_postgres_sql(url: &str, sql: &str) -> Result<Vec<String>, String> {
     use tenter_queue::postgres::tokio_postgres::{NoTls, SimpleQueryMessage, connect};
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let (client, connection) = connect(url, NoTls).await.unwrap();
@@ -206,6 +216,12 @@ pub(crate) fn postgres_sql(url: &str, sql: &str) -> Vec<String> {
             SimpleQueryMessage::Row(row) => Some(row.get(0).unwrap_or("NULL").to_owned()),
             _ => None,
         };
-        client.simple_query(sql).await.unwrap().into_iter().filter_map(first).collect()
+        Ok(client
+            .simple_query(sql)
+            .await
+            .map_err(|error| format!("{error:?}"))?
+            .into_iter()
+            .filter_map(first)
+            .collect())
     })
 }
