@@ -4,6 +4,8 @@
 
 mod connection;
 mod dashboard;
+#[cfg(feature = "desktop")]
+mod desktop;
 mod dispatch;
 mod error;
 mod hub;
@@ -22,6 +24,8 @@ use std::sync::{LockResult, PoisonError};
 
 pub use connection::{Connection, ConnectionKind};
 pub use dashboard::{Access, Dashboard, health};
+#[cfg(feature = "desktop")]
+pub use desktop::{Desktop, DesktopBuilder};
 pub use dispatch::{Client, DispatchBuilder, Field, FieldKind, Form, SCRIPT, script};
 pub use error::{Error, ErrorKind};
 pub use hub::Hub;

@@ -1,10 +1,11 @@
 //! The dashboard and the health route.
 //!
-//! `process` and `queue` each turn what they read into a `view::Part`, `shared` lets every viewer use the same one, and
+//! `process`, `connections` and `queue` each turn what they read into a `view::Part`, `shared` lets every viewer use the same one, and
 //! `wall` puts the parts on a page. Everything is served from one path and told apart by its query, so no link needs to
 //! know where it is mounted, or what a proxy has put in front.
 
 mod chart;
+mod connections;
 mod guard;
 mod health;
 mod history;
@@ -32,6 +33,8 @@ use tenter::__internal::Reporter;
 use tenter::Failure;
 use view::Part;
 
+use crate::hub::Hub;
+
 static REPORTER: LazyLock<Reporter> = LazyLock::new(|| Reporter::new("dashboard", "tenter.dashboard"));
 
 /// A live page of what this process and its queue are doing, and of what has failed.
@@ -49,6 +52,7 @@ pub struct Dashboard {
     title: String,
     guard: Option<Guard>,
     process: Option<Arc<Shared<Part>>>,
+    hub: Option<Arc<Shared<Part>>>,
     #[cfg(feature = "queue")]
     queue: Option<queue::Desk>,
 }
@@ -74,6 +78,7 @@ impl Dashboard {
             title: "Tenter".to_owned(),
             guard: None,
             process: None,
+            hub: None,
             #[cfg(feature = "queue")]
             queue: None,
         }
@@ -83,6 +88,13 @@ impl Dashboard {
     #[cfg(feature = "queue")]
     pub fn queue(mut self, queue: &tenter_queue::Queue) -> Self {
         self.queue = Some(queue::Desk::new(queue, self.process.is_none()));
+        self
+    }
+
+    /// Shows how many connections of each kind a hub has, and of how many users. It names no user and no channel.
+    pub fn hub(mut self, hub: &Hub) -> Self {
+        let hub: Hub = hub.clone();
+        self.hub = Some(Shared::new("the hub", process::FRESH_FOR, move || Ok(connections::read(&hub))));
         self
     }
 

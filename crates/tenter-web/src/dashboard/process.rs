@@ -68,7 +68,7 @@ fn tiles(stats: &[Stats], pools: &[PoolLoad], history: &History) -> Vec<Tile> {
 }
 
 fn counts(mut stats: Vec<Stats>, ills: &Ills) -> Table {
-    // Those that have failed come first. The rest of the order is by name, so that rows keep still.
+    // Those in trouble come first, and then those that have failed. The rest is by name, so that rows keep still.
     stats.sort_by_key(|line| Reverse((is_recent(line), line.last_at().is_some())));
     let stalled: BTreeSet<&str> = ills.stalls.iter().map(|stall| stall.name()).collect();
     let row = |line: &Stats| -> Row {
@@ -81,9 +81,11 @@ fn counts(mut stats: Vec<Stats>, ills: &Ills) -> Table {
             .flag(ills.crash_loops.contains(line.name()), Level::Trouble, "crash loop")
             .flag(stalled.contains(line.name()), Level::Trouble, "stalled")
     };
+    let mut rows: Vec<Row> = stats.iter().map(row).collect();
+    rows.sort_by_key(|row| Reverse(row.level));
     let headings: &[&str] = &["Name", "Running#", "Crashes#", "Restarts#", "Job failures#", "Last failure"];
     Table::new("counts", "Counts by name", Column::Second, headings)
-        .rows(stats.iter().map(row).collect(), "No thread has started, and nothing has failed.")
+        .rows(rows, "No thread has started, and nothing has failed.")
 }
 
 fn is_recent(line: &Stats) -> bool {

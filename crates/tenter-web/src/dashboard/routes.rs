@@ -96,7 +96,7 @@ async fn route(dashboard: &Dashboard, access: Access, request: Request) -> Respo
         is_queue_alone: dashboard.process.is_none(),
     };
     if is_wall {
-        let sources = dashboard.process.iter().chain(dashboard.queue_part());
+        let sources = dashboard.process.iter().chain(dashboard.queue_part()).chain(&dashboard.hub);
         let readings: Vec<Reading<Part>> = join_all(sources.map(Shared::get)).await;
         return page(&Wall::new(frame, &readings));
     }

@@ -96,6 +96,20 @@ impl<'a> Client<'a> {
     /// The values are checked here, whatever the client has checked. A form with a wrong one is shown again, with what
     /// was typed and what is wrong. `T` is made from a map of the fields' names to their values.
     ///
+    /// ```
+    /// use tenter_web::{Client, Field, Form};
+    ///
+    /// #[derive(serde::Deserialize)]
+    /// struct Rename {
+    ///     name: String,
+    /// }
+    ///
+    /// fn new_name(cx: &tenter::Context) -> Result<Option<String>, tenter::Failure> {
+    ///     let form = Form::new("Rename").field(Field::text("name", "New name"));
+    ///     Ok(Client::of(cx)?.form::<Rename>(&form)?.map(|typed| typed.name))
+    /// }
+    /// ```
+    ///
     /// # Errors
     ///
     /// As [`confirm`](Self::confirm), or [`InvalidArgument`](ErrorKind::InvalidArgument) if the form cannot be filled in
@@ -108,7 +122,13 @@ impl<'a> Client<'a> {
             match self.ask(since, |id| ToClient::Form { id, form: form.clone() })? {
                 Value::Null => return Ok(None),
                 Value::Object(typed) => {
-                    if let Some(values) = form.read(typed)? {
+                    let as_text = |(name, value): (String, Value)| match value {
+                        Value::Null => Ok((name, String::new())),
+                        Value::String(text) => Ok((name, text)),
+                        Value::Bool(_) | Value::Number(_) => Ok((name, value.to_string())),
+                        Value::Array(_) | Value::Object(_) => Err(self.garbled()),
+                    };
+                    if let Some(values) = form.read(typed.into_iter().map(as_text).collect::<Result<_, _>>()?)? {
                         return Ok(Some(values));
                     }
                 }
@@ -120,7 +140,16 @@ impl<'a> Client<'a> {
     /// Runs `work` in a new transaction from the hub's [`transactions`](crate::HubBuilder::transactions): committed on
     /// `Ok`, and rolled back on `Err` or a panic. Name the closure's argument type, as in `|tx: &mut MyTransaction|`.
     ///
-    /// No question can be asked inside it, so none is open while a person thinks.
+    /// No question can be asked inside it, so none is open while a person thinks. Do not wait for another action in it.
+    ///
+    /// ```
+    /// use tenter_queue::sqlite::Transaction;
+    ///
+    /// fn empty_basket(cx: &tenter::Context) -> Result<usize, tenter::Failure> {
+    ///     let client = tenter_web::Client::of(cx)?;
+    ///     client.transaction(|tx: &mut Transaction| Ok(tx.execute("DELETE FROM basket WHERE user = ?", [client.user()])?))
+    /// }
+    /// ```
     ///
     /// # Errors
     ///

@@ -1,6 +1,7 @@
 //! Forms, and the reading of what a person typed into one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use serde::de::DeserializeOwned;
@@ -8,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Number, Value};
 
 use crate::error::Error;
+
+/// How serde begins its errors for data of another shape than the type, which nothing typed could mend.
+const MISFITS: [&str; 4] = ["invalid type", "missing field", "unknown field", "unknown variant"];
 
 /// What [`Client::form`](crate::Client::form) asks for.
 ///
@@ -32,7 +36,7 @@ pub struct Form {
 ///
 /// ```
 /// let field = tenter_web::Field::checkbox("urgent", "Send it today").initial(true);
-/// assert_eq!(field.value(), true);
+/// assert_eq!(field.value(), "true");
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[must_use]
@@ -42,11 +46,17 @@ pub struct Field {
     #[serde(flatten)]
     kind: FieldKind,
     required: bool,
-    value: Value,
+    value: String,
     problem: Option<String>,
 }
 
-/// What a [`Field`] takes.
+/// What a [`Field`] takes, for a client that draws the form.
+///
+/// ```
+/// use tenter_web::{Field, FieldKind};
+///
+/// assert!(matches!(Field::integer("age", "Age", 0..=120).kind(), FieldKind::Integer { max: 120, .. }));
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 #[non_exhaustive]
@@ -54,6 +64,7 @@ pub enum FieldKind {
     /// A line of text.
     Text,
     /// A whole number.
+    #[non_exhaustive]
     Integer {
         /// The least.
         min: i64,
@@ -65,6 +76,7 @@ pub enum FieldKind {
     /// Yes or no.
     Checkbox,
     /// One of some texts.
+    #[non_exhaustive]
     Choice {
         /// The texts.
         options: Vec<String>,
@@ -113,20 +125,23 @@ impl Form {
     }
 
     /// The values, or `None` with the form made ready to be shown again.
-    pub(super) fn read<T: DeserializeOwned>(&mut self, mut typed: Map<String, Value>) -> Result<Option<T>, Error> {
+    pub(super) fn read<T: DeserializeOwned>(&mut self, mut typed: HashMap<String, String>) -> Result<Option<T>, Error> {
         let mut values: Map<String, Value> = Map::new();
         self.problem = None;
         for field in &mut self.fields {
             field.value = typed.remove(&field.name).unwrap_or_default();
             field.problem = field.read().map(|value| values.insert(field.name.clone(), value)).err();
+            if let Some(Value::Bool(is_ticked)) = values.get(&field.name) {
+                field.value = is_ticked.to_string();
+            }
         }
         if values.len() < self.fields.len() {
             return Ok(None);
         }
         match serde_json::from_value(Value::Object(values)) {
             Ok(values) => Ok(Some(values)),
-            // serde's words for the right type with a wrong value, as 300 for a `u8`. The person can mend that.
-            Err(error) if error.to_string().starts_with("invalid value") => {
+            // The right type with a wrong value, as 300 for a `u8`. The person can mend that.
+            Err(error) if !MISFITS.iter().any(|misfit| error.to_string().starts_with(misfit)) => {
                 self.problem = Some(error.to_string());
                 Ok(None)
             }
@@ -140,7 +155,7 @@ impl Form {
 
 impl Field {
     fn new(name: impl Into<String>, label: impl Into<String>, kind: FieldKind) -> Self {
-        Self { name: name.into(), label: label.into(), kind, required: true, value: Value::Null, problem: None }
+        Self { name: name.into(), label: label.into(), kind, required: true, value: String::new(), problem: None }
     }
 
     /// A line of text, without the spaces around it.
@@ -179,8 +194,8 @@ impl Field {
     }
 
     /// What it holds when the form opens.
-    pub fn initial(mut self, value: impl Into<Value>) -> Self {
-        self.value = value.into();
+    pub fn initial(mut self, value: impl Display) -> Self {
+        self.value = value.to_string();
         self
     }
 
@@ -204,8 +219,8 @@ impl Field {
         self.required
     }
 
-    /// Its initial value, or what was typed when it is shown again. Null is empty.
-    pub fn value(&self) -> &Value {
+    /// Its initial value, or what was typed when it is shown again. A checkbox that is ticked has `true`.
+    pub fn value(&self) -> &str {
         &self.value
     }
 
@@ -216,12 +231,7 @@ impl Field {
 
     /// Its value in its own type, or what to tell the person.
     fn read(&self) -> Result<Value, String> {
-        let text: String = match &self.value {
-            Value::Null => String::new(),
-            Value::String(text) => text.trim().to_owned(),
-            Value::Bool(_) | Value::Number(_) => self.value.to_string(),
-            Value::Array(_) | Value::Object(_) => return Err("Enter a single value.".into()),
-        };
+        let text: &str = self.value.trim();
         match &self.kind {
             FieldKind::Checkbox => match text.to_lowercase().as_str() {
                 "true" | "yes" | "y" | "on" | "1" => Ok(true.into()),
@@ -234,7 +244,7 @@ impl Field {
             FieldKind::Integer { min, max } => {
                 let whole: &str = match text.split_once('.') {
                     Some((whole, zeros)) if zeros.bytes().all(|digit| digit == b'0') => whole,
-                    _ => &text,
+                    _ => text,
                 };
                 let number: Option<i64> = whole.parse().ok().filter(|number| (min..=max).contains(&number));
                 number.map(Value::from).ok_or_else(|| format!("Enter a whole number from {min} to {max}."))
@@ -244,7 +254,7 @@ impl Field {
                 number.map(Value::Number).ok_or_else(|| "Enter a number, such as 2.5.".into())
             }
             FieldKind::Choice { options } => {
-                let exact: Option<&String> = options.iter().find(|option| self.value == **option || text == **option);
+                let exact: Option<&String> = options.iter().find(|option| self.value == **option || text == *option);
                 let alike = || options.iter().find(|option| option.trim().to_lowercase() == text.to_lowercase());
                 exact
                     .or_else(alike)

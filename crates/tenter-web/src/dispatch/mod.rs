@@ -90,3 +90,12 @@ async fn run(life: Life, socket: Box<WebSocket>, desk: Arc<Desk>) -> Result<(), 
     life.close().await;
     Ok(())
 }
+
+/// The examples in the manual are tests.
+#[cfg(all(doctest, feature = "desktop"))]
+mod manual {
+    #[doc = include_str!("../../../../docs/dispatch.md")]
+    struct Dispatch;
+    #[doc = include_str!("../../../../docs/protocol.md")]
+    struct Protocol;
+}

@@ -38,13 +38,13 @@
     return new Promise((resolve) => {
       const style = "margin:0 0 1rem;font-size:1.15em;white-space:pre-wrap";
       const heading = make("h2", { id: newId(), style }, title);
-      const button = "font:inherit;padding:.4rem 1rem";
+      const button = "min-width:5.5em;padding:.4rem 1rem;font:inherit";
       const cancel = make("button", { type: "button", style: button, onclick: () => dialog.close() }, dialogs.labels.cancel);
-      const ok = make("button", { type: "submit", style: button }, dialogs.labels.ok);
+      const ok = make("button", { type: "submit", style: `${button};font-weight:bold` }, dialogs.labels.ok);
       const buttons = make("div", { style: "display:flex;gap:.5rem;justify-content:end" }, cancel, ok);
       const form = make("form", { method: "dialog", onsubmit: () => resolve(read()) }, heading, ...content, buttons);
       const box = "box-sizing:border-box;width:26rem;padding:1.25rem;border:1px solid GrayText;border-radius:.5rem;" +
-        "overflow-wrap:anywhere";
+        "box-shadow:0 0 0 100vmax #0005;overflow-wrap:anywhere";
       const dialog = make("dialog", { className: "tenter-dialog", style: box }, form);
       dialog.setAttribute("aria-labelledby", heading.id);
       dialog.onclose = () => {
@@ -58,30 +58,34 @@
     });
   }
 
-  const problem = (text) => make("p", { id: newId(), role: "alert", style: "margin:.25rem 0;font-weight:bold" }, text);
+  function problem(text) {
+    const style = "margin:.25rem 0;font-weight:bold;color:light-dark(#b81d28,#ff8f94)";
+    return make("p", { id: newId(), role: "alert", style }, text);
+  }
 
   function control(field) {
     const { name, kind, required, value } = field;
-    if (kind === "checkbox") return make("input", { name, type: "checkbox", checked: value === true });
+    if (kind === "checkbox") return make("input", { name, type: "checkbox", checked: value === "true" });
     const style = "display:block;box-sizing:border-box;width:100%;margin-top:.25rem;padding:.35rem;font:inherit";
+    const options = required && field.options?.includes(value) ? field.options : ["", ...field.options ?? []];
     const input = kind === "choice"
-      ? make("select", { name, required, style }, ...["", ...field.options].map((it) => make("option", { value: it }, it)))
+      ? make("select", { name, required, style }, ...options.map((it) => make("option", { value: it }, it)))
       : make("input", { name, required, style });
     if (kind === "integer") Object.assign(input, { type: "number", step: 1, min: field.min, max: field.max });
     if (kind === "number") Object.assign(input, { type: "number", step: "any" });
     // Steps are counted from `min`, which goes wrong where a double cannot hold that exactly.
     if (kind === "integer" && !Number.isSafeInteger(field.min)) input.removeAttribute("min");
-    input.value = value ?? "";
+    input.value = value;
     return input;
   }
 
   const dialogs = {
-    labels: { ok: "OK", cancel: "Cancel", dismiss: "Dismiss" },
+    labels: { ok: "OK", cancel: "Cancel", dismiss: "Dismiss", optional: "(optional)" },
 
     // It stays until it is dismissed, or five later ones have pushed it out.
     message(text) {
       const style = "display:flex;gap:1rem;align-items:start;justify-content:space-between;padding:.75rem 1rem;" +
-        "border:1px solid GrayText;border-radius:.5rem;background:Canvas;color:CanvasText";
+        "border:1px solid Canvas;border-radius:.5rem;background:CanvasText;color:Canvas";
       const words = make("span", { style: "white-space:pre-wrap;overflow-wrap:anywhere" }, text);
       const dismiss = make("button", { type: "button", onclick: () => note.remove() }, dialogs.labels.dismiss);
       const note = make("div", { className: "tenter-message", style }, words, dismiss);
@@ -95,7 +99,8 @@
       const inputs = form.fields.map(control);
       const rows = form.fields.map((field, index) => {
         const input = inputs[index];
-        const parts = field.kind === "checkbox" ? [input, " ", field.label] : [field.label, input];
+        const label = field.required ? field.label : `${field.label} ${dialogs.labels.optional}`;
+        const parts = field.kind === "checkbox" ? [input, " ", field.label] : [label, input];
         const row = make("div", { style: "margin-bottom:1rem" }, make("label", {}, ...parts));
         if (field.problem) {
           input.setAttribute("aria-invalid", "true");

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::pin::pin;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -18,6 +20,8 @@ const MOST_FOR_ONE_USER: usize = 8;
 
 pub(crate) struct WaitingRoom {
     seats: usize,
+    /// How many seats are taken. Hubs without a pool have the same threads, and so share this.
+    taken: Arc<AtomicUsize>,
     /// How many actions wait for each user.
     waiting: Mutex<HashMap<String, usize>>,
 }
@@ -29,16 +33,24 @@ pub(super) struct Seat<'a> {
 
 impl WaitingRoom {
     pub(crate) fn new(pool: Option<&Pool>) -> Self {
-        Self { seats: pool.map_or(PROCESS_WIDE_SEATS, |pool| pool.workers() / 2), waiting: Mutex::default() }
+        static PROCESS_WIDE: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+        let (seats, taken): (usize, Arc<AtomicUsize>) = match pool {
+            Some(pool) => (pool.workers() / 2, Arc::default()),
+            None => (PROCESS_WIDE_SEATS, Arc::clone(&PROCESS_WIDE)),
+        };
+        Self { seats, taken, waiting: Mutex::default() }
     }
 
     pub(super) fn enter<'a>(&'a self, user: &'a str) -> Result<Seat<'a>, Error> {
         let share: usize = (self.seats / 4).clamp(1, MOST_FOR_ONE_USER);
         let mut waiting = unpoisoned(self.waiting.lock());
-        let why: String = if waiting.values().sum::<usize>() == self.seats {
-            format!("at most {} actions, half of the threads that run them, may wait for people at once", self.seats)
+        let why: String = if self.seats == 0 {
+            "the hub's pool has one worker, which must stay free; give it two or more".to_owned()
         } else if waiting.get(user) == Some(&share) {
             format!("this user has {share} unanswered already, which is the most for one user")
+        } else if self.taken.fetch_update(Relaxed, Relaxed, |taken| (taken < self.seats).then_some(taken + 1)).is_err()
+        {
+            format!("at most {} actions, half of the threads that run them, may wait for people at once", self.seats)
         } else {
             *waiting.entry(user.to_owned()).or_default() += 1;
             return Ok(Seat { room: self, user });
@@ -50,6 +62,7 @@ impl WaitingRoom {
 impl Drop for Seat<'_> {
     fn drop(&mut self) {
         let mut waiting = unpoisoned(self.room.waiting.lock());
+        self.room.taken.fetch_sub(1, Relaxed);
         match waiting.get_mut(self.user) {
             Some(count) if *count > 1 => *count -= 1,
             _ => drop(waiting.remove(self.user)),

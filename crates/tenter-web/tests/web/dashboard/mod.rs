@@ -1,6 +1,9 @@
 //! The dashboard and the health route.
 
 mod access;
+#[cfg(unix)]
+mod browser;
+mod connections;
 mod health;
 mod queue;
 

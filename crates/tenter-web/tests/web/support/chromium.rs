@@ -90,16 +90,19 @@ impl Tab {
         self.socket.send(Message::text(call.to_string())).unwrap();
     }
 
-    /// Any DevTools method.
-    pub(crate) fn call(&mut self, method: &str, params: Value) -> Value {
+    fn try_call(&mut self, method: &str, params: Value) -> Result<Value, Value> {
         self.send(method, params);
         loop {
             let mut reply: Value = serde_json::from_str(self.socket.read().unwrap().to_text().unwrap()).unwrap();
             if reply["id"] == self.calls {
-                assert!(reply["error"].is_null(), "{method} failed: {reply}");
-                return reply["result"].take();
+                return if reply["error"].is_null() { Ok(reply["result"].take()) } else { Err(reply) };
             }
         }
+    }
+
+    /// Any DevTools method.
+    pub(crate) fn call(&mut self, method: &str, params: Value) -> Value {
+        self.try_call(method, params).unwrap_or_else(|reply| panic!("{method} failed: {reply}"))
     }
 
     /// The value of a script, once any promise has settled.
@@ -110,18 +113,42 @@ impl Tab {
         reply["result"]["value"].take()
     }
 
-    /// Waits until an expression is truthy.
+    /// Waits until an expression is truthy. A page that is being replaced cannot be asked, and so has not got there yet.
     pub(crate) fn wait_for(&mut self, condition: &str) {
-        eventually(condition, || (self.eval(&format!("!!({condition})")) == true).then_some(()));
+        let params: Value = json!({"expression": format!("!!({condition})")});
+        eventually(condition, || {
+            (self.try_call("Runtime.evaluate", params.clone()).ok()?["result"]["value"] == true).then_some(())
+        });
+    }
+
+    /// Waits until an element has this text in it.
+    pub(crate) fn shows(&mut self, selector: &str, text: &str) {
+        self.wait_for(&format!("document.querySelector({})?.textContent.includes({})", json!(selector), json!(text)));
+    }
+
+    /// What a screen reader calls each element of this role.
+    pub(crate) fn accessible(&mut self, role: &str) -> Vec<String> {
+        let tree: Value = self.call("Accessibility.getFullAXTree", json!({}));
+        let nodes = tree["nodes"].as_array().unwrap().iter().filter(|node| node["role"]["value"] == role);
+        nodes.map(|node| node["name"]["value"].as_str().unwrap().trim().to_owned()).collect()
+    }
+
+    /// Clicks an element, and waits for the page that it leads to.
+    pub(crate) fn follow(&mut self, selector: &str) {
+        self.eval("window.isOld = true");
+        self.click(selector);
+        self.wait_for("!window.isOld && document.readyState === 'complete'");
     }
 
     /// Waits for an element, and clicks its middle with the mouse.
     pub(crate) fn click(&mut self, selector: &str) {
         let element: String = format!("document.querySelector({})", json!(selector));
-        self.wait_for(&element);
-        self.eval(&format!("{element}.scrollIntoView({{block: 'center'}})"));
-        let at: Value = self
-            .eval(&format!("(it => [it.x + it.width / 2, it.y + it.height / 2])({element}.getBoundingClientRect())"));
+        // In one step, because a live page may replace the element.
+        let find: String = format!(
+            "(it => it && (it.scrollIntoView({{block: 'center'}}), it = it.getBoundingClientRect(),
+                           [it.x + it.width / 2, it.y + it.height / 2]))({element})"
+        );
+        let at: Value = eventually(selector, || Some(self.eval(&find)).filter(Value::is_array));
         for kind in ["mousePressed", "mouseReleased"] {
             let event: Value = json!({"type": kind, "x": at[0], "y": at[1], "button": "left", "clickCount": 1});
             self.call("Input.dispatchMouseEvent", event);
@@ -133,12 +160,14 @@ impl Tab {
         self.call("Input.insertText", json!({"text": text}));
     }
 
-    /// Presses `Enter`, `Escape` or `Tab`.
+    /// Presses a key, by the name that a page's events give it.
     pub(crate) fn press(&mut self, key: &str) {
         let (code, text): (u8, &str) = match key {
             "Enter" => (13, "\r"),
             "Escape" => (27, ""),
             "Tab" => (9, ""),
+            "ArrowDown" => (40, ""),
+            " " => (32, " "),
             _ => panic!("no such key: {key}"),
         };
         for kind in ["keyDown", "keyUp"] {

@@ -1,0 +1,187 @@
+//! The script and its dialogs in a real browser, under a strict content security policy.
+
+use std::sync::mpsc;
+use std::time::Instant;
+
+use axum::response::Html;
+
+use super::*;
+use crate::support::chromium::{Chromium, Tab};
+
+const MARKUP: &str = r#"<img src=x onerror="window.hit=1">"#;
+const DIALOG: &str = "dialog[open]";
+
+/// `/page/USER` connects as that user, and `/page/nobody` does not connect.
+fn site(hub: Hub) -> Site {
+    let page = |Path(user): Path<String>| async move {
+        let url: String = if user == "nobody" { String::new() } else { format!("data-url=/as/{user}") };
+        let html: String = format!("<!doctype html><title>{user}</title><script src=/tenter.js {url}></script><p>Page");
+        let policy: &str = "default-src 'none'; script-src 'self'; connect-src 'self'; form-action 'none'; \
+                            require-trusted-types-for 'script'";
+        ([("content-security-policy", policy)], Html(html))
+    };
+    Site::with(hub, Router::new().route("/page/{user}", get(page)).route("/tenter.js", get(tenter_web::script)))
+}
+
+fn open(chromium: &Chromium, site: &Site, user: &str) -> (Tab, Connection) {
+    (chromium.open(&site.server.url("http", &format!("/page/{user}"))), site.connection(user, 0))
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_message_and_a_question_reach_only_their_own_tab_and_stay_text() {
+    let (site, chromium) = (site(Hub::new()), Chromium::start());
+    let [(mut ada, to_ada), (mut bob, to_bob)] = ["ada", "bob"].map(|user| open(&chromium, &site, user));
+    done(&act(&to_bob, |client| Ok(client.message(MARKUP)?)));
+    bob.shows("[role=log]", MARKUP);
+    let asked = confirm(&to_ada, MARKUP);
+    ada.shows(DIALOG, MARKUP);
+    assert_eq!(ada.eval("document.querySelectorAll('img, .tenter-message').length"), 0);
+    assert_eq!(bob.eval("document.querySelectorAll('img, dialog').length"), 0);
+    ada.click("dialog [type=submit]");
+    assert_eq!(done(&asked), Ok(true));
+    bob.click(".tenter-message button");
+    bob.wait_for("!document.querySelector('.tenter-message')");
+
+    // Questions wait their turn, and neither Escape nor a stray Enter says yes.
+    let first = confirm(&to_ada, "Delete it?");
+    ada.shows(DIALOG, "Delete it?");
+    let second = confirm(&to_ada, "Really?");
+    for (text, key, asked) in [("Delete it?", "Escape", first), ("Really?", "Enter", second)] {
+        ada.shows(DIALOG, text);
+        assert_eq!(ada.accessible("dialog"), [text]);
+        ada.press(key);
+        assert_eq!(done(&asked), Ok(false));
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_form_is_labelled_and_can_be_filled_in_and_mended_with_the_keyboard_alone() {
+    let (site, chromium) = (site(Hub::new()), Chromium::start());
+    let (mut tab, connection) = open(&chromium, &site, "ada");
+    let task = restock(&connection);
+    tab.shows(DIALOG, "Restock");
+    let names = ["textbox", "spinbutton", "combobox", "checkbox"].map(|role| tab.accessible(role)).concat();
+    assert_eq!(names, ["Name", "Quantity", "Weight in kg (optional)", "Carrier", "Send it today"]);
+    for text in ["  ", "25", "2.5"] {
+        tab.type_text(text);
+        tab.press("Tab");
+    }
+    tab.press("ArrowDown");
+    tab.press("Tab");
+    tab.press(" ");
+    tab.press("Enter");
+
+    // The browser takes spaces for a name, and the server does not.
+    tab.shows("dialog [role=alert]", "Fill this in.");
+    assert_eq!(tab.eval("[document.activeElement.name, document.activeElement.ariaInvalid]"), json!(["name", "true"]));
+    tab.screenshot("form");
+    tab.type_text(MARKUP);
+    tab.press("Enter");
+    let typed =
+        Restock { name: MARKUP.into(), quantity: 25, weight: Some(2.5), carrier: Carrier::Courier, urgent: true };
+    assert_eq!(done(&task), Some(typed));
+
+    let task = restock(&connection);
+    tab.click("dialog[open] [type=button]");
+    assert_eq!(done(&task), None);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_tab_times_delays_and_periods_and_closing_it_fails_the_waiter_and_ends_them() {
+    let (site, chromium) = (site(Hub::new()), Chromium::start());
+    let [(mut ada, to_ada), (_bob, to_bob)] = ["ada", "bob"].map(|user| open(&chromium, &site, user));
+    let executor: tenter::Executor = to_ada.executor().unwrap();
+    let (delay, began, (tick, ticks)) = (Duration::from_millis(200), Instant::now(), mpsc::channel::<()>());
+    // Both are more than `setTimeout` can count.
+    let far = [1000 * HOUR, Duration::MAX].map(|delay| executor.spawn_after(delay, |_| Ok(())).unwrap());
+    assert!(done(&executor.spawn_after(delay, move |_| Ok(began.elapsed())).unwrap()) >= delay);
+    executor.every(delay / 4).spawn(move |_| Ok(tick.send(())?)).unwrap();
+    (0..3).for_each(|_| ticks.recv_timeout(LIMIT).unwrap());
+
+    let asking = executor.spawn(|cx| Ok(Client::of(cx)?.confirm("Still there?")?)).unwrap();
+    ada.shows(DIALOG, "Still there?");
+    ada.close();
+    assert!(asking.wait_timeout(LIMIT).unwrap_err().to_string().contains("closed"));
+    for task in far {
+        assert_eq!(task.wait_timeout(LIMIT).unwrap_err().kind(), tenter::ErrorKind::Cancelled);
+    }
+    while ticks.recv_timeout(LIMIT) != Err(mpsc::RecvTimeoutError::Disconnected) {
+        assert!(began.elapsed() < 2 * LIMIT, "the ticks go on");
+    }
+    assert_eq!(done(&act(&to_bob, |client| Ok(client.user().to_owned()))), "bob");
+    assert_eq!(site.hub.clients().len(), 1);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_tab_connects_again_by_itself_and_leaves_the_old_dialog_behind() {
+    let (site, chromium) = (site(Hub::new()), Chromium::start());
+    let (mut tab, mut connection) = open(&chromium, &site, "ada");
+    for _ in 0..2 {
+        let _unanswered = confirm(&connection, "Old?");
+        tab.shows(DIALOG, "Old?");
+        connection.close();
+        connection = site.connection("ada", connection.id());
+        tab.wait_for("!document.querySelector('dialog')");
+    }
+    let asked = confirm(&connection, "New?");
+    tab.click("dialog[open] [type=submit]");
+    assert_eq!(done(&asked), Ok(true));
+
+    let executor: tenter::Executor = connection.executor().unwrap();
+    executor.spawn(|cx| Ok(Client::of(cx)?.confirm("Too late?").is_ok())).unwrap();
+    tab.shows(DIALOG, "Too late?");
+    executor.wait_timeout(Duration::ZERO).unwrap_err();
+    tab.wait_for("!document.querySelector('dialog')");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_hidden_tab_whose_timers_do_not_run_fires_what_is_overdue_once() {
+    let hub = Hub::builder().heartbeat(Duration::from_millis(20)).max_silence(LIMIT);
+    let (site, chromium) = (site(hub.build().unwrap()), Chromium::start());
+    let (mut tab, connection) = open(&chromium, &site, "ada");
+    let executor: tenter::Executor = connection.executor().unwrap();
+    executor.every(HOUR).delay(HOUR).spawn(|cx| Ok(Client::of(cx)?.message("tick")?)).unwrap();
+    let delayed: Task<u8> = executor.spawn_after(HOUR, |_| Ok(7)).unwrap();
+    done(&act(&connection, |_| Ok("both have arrived")));
+    tab.eval(
+        "{ const now = performance.now.bind(performance), send = WebSocket.prototype.send;
+           window.fired = [];
+           window.setTimeout = () => 0;
+           WebSocket.prototype.send = function (text) { fired.push(JSON.parse(text).id); send.call(this, text); };
+           performance.now = () => now() + 100.5 * 3600e3; }",
+    );
+    assert_eq!(done(&delayed), 7);
+    tab.shows("[role=log]", "tick");
+    done(&act(&connection, |_| Ok("more has been heard since")));
+    assert_eq!(tab.eval("fired"), json!([1, 2, 4]));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn an_application_can_replace_the_dialogs() {
+    let (site, chromium) = (site(Hub::new()), Chromium::start());
+    let mut tab: Tab = chromium.open(&site.server.url("http", "/page/nobody"));
+    tab.eval(
+        "window.seen = [];
+         Tenter.dialogs.confirm = async (text) => { if (text === 'Yes?') return true; throw new Error('broken'); };
+         window.link = Tenter.connect('/as/ada', {
+           message: (text) => seen.push(text),
+           event: (text, channel) => seen.push(`${text} on ${channel}`),
+           form: (form) => ({ name: form.title, quantity: 3, carrier: 'post' }),
+           close: (code) => seen.push(code),
+         })",
+    );
+    let connection: Connection = site.connection("ada", 0);
+    done(&act(&connection, |client| Ok(client.message("hello")?)));
+    site.hub.broadcast("news", "rain").unwrap();
+    assert_eq!(["Broken?", "Yes?"].map(|text| done(&confirm(&connection, text))), [Ok(false), Ok(true)]);
+    assert_eq!(done(&restock(&connection)).unwrap().name, "Restock");
+    assert_eq!(tab.eval("link.close(), seen"), json!(["hello", "rain on news", 1000]));
+    assert_eq!(tab.eval("document.querySelectorAll('[class^=tenter]').length"), 0);
+    eventually("the close", || connection.is_closed().then_some(()));
+}
