@@ -14,6 +14,8 @@ mod table;
 mod timer;
 mod timing;
 mod tree;
+#[cfg(feature = "web")]
+mod web;
 
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
@@ -43,17 +45,27 @@ struct Args {
     /// Take one sample in this process and print it; the thing to run under a profiler
     #[arg(long, num_args = 2, value_names = ["ROW", "CONTENDER"], exclusive = true)]
     sample: Option<Vec<String>>,
+    /// Be the clients of a web sample
+    #[cfg(feature = "web")]
+    #[arg(long, hide = true, exclusive = true)]
+    clients: Option<String>,
 }
 
 fn rows() -> Vec<Row> {
     let rows = [pool::rows(), timer::rows(), tree::rows()].into_iter().flatten();
     #[cfg(feature = "queue")]
     let rows = rows.chain(queue::rows());
+    #[cfg(feature = "web")]
+    let rows = rows.chain(web::rows());
     rows.collect()
 }
 
 fn main() -> Result<()> {
     let args: Args = Args::parse();
+    #[cfg(feature = "web")]
+    if let Some(url) = &args.clients {
+        return web::clients::run(url);
+    }
     let mut out = io::stdout();
     let mut rows: Vec<Row> = rows();
     if let Some([row, contender]) = args.sample.as_deref() {

@@ -186,7 +186,7 @@ impl Life {
 
     /// Calls `beat` at each heartbeat until the connection ends. Then it reports a client that was at fault, and lets go.
     pub(crate) async fn watch(&self, mut beat: impl FnMut()) {
-        while tokio::time::timeout(self.hub.0.settings.heartbeat, self.outbox().ended()).await.is_err() {
+        while tokio::time::timeout(self.hub.0.settings.heartbeat, self.outbox().watch()).await.is_err() {
             beat();
         }
         let fault: Option<(&'static str, &str)> = match self.outbox().reason() {

@@ -1,6 +1,7 @@
 //! What a connection has yet to send, and why it ended. Any thread fills it, and the connection's writer empties it.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::sync::{Mutex, MutexGuard};
 use std::task::{Poll, Waker};
 
@@ -64,11 +65,15 @@ struct Queue {
     cost: usize,
     end: Option<End>,
     writer: Option<Waker>,
+    /// The connection's own task.
+    watcher: Option<Waker>,
 }
 
 impl Outbox {
     pub(crate) fn new(limit: usize) -> Self {
-        Self { limit, queue: Mutex::default(), ended: context() }
+        // Most never hold more than one frame.
+        let queue: Queue = Queue { frames: VecDeque::with_capacity(1), ..Queue::default() };
+        Self { limit, queue: Mutex::new(queue), ended: context() }
     }
 
     fn queue(&self) -> MutexGuard<'_, Queue> {
@@ -118,14 +123,26 @@ impl Outbox {
         if matches!(end, End::Left | End::Slow(_)) {
             (queue.frames, queue.cost) = (VecDeque::new(), 0);
         }
-        let writer: Option<Waker> = queue.writer.take();
+        let waiting: [Option<Waker>; 2] = [queue.writer.take(), queue.watcher.take()];
         drop(queue);
-        writer.into_iter().for_each(Waker::wake);
+        waiting.into_iter().flatten().for_each(Waker::wake);
         stop(&self.ended);
     }
 
     pub(crate) fn reason(&self) -> Option<End> {
         self.queue().end
+    }
+
+    /// As [`ended`](Self::ended), at no cost in memory, for the connection's own task and no other.
+    pub(crate) fn watch(&self) -> impl Future<Output = ()> {
+        poll_fn(|cx| {
+            let mut queue: MutexGuard<'_, Queue> = self.queue();
+            if queue.end.is_some() {
+                return Poll::Ready(());
+            }
+            queue.watcher.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
+            Poll::Pending
+        })
     }
 
     pub(crate) fn ended(&self) -> impl Future<Output = ()> + Send + Sync + Unpin + use<> {

@@ -1,17 +1,20 @@
 //! Moves a socket's messages in both directions, pings it, and closes it with the right code.
+//!
+//! An idle socket pays for the largest state of these futures, so what is seldom awaited is boxed.
 
+use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, close_code};
+use futures_channel::mpsc;
 use futures_util::future::{join, select};
-use futures_util::stream::{self, SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
-use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 use tungstenite::error::{Error as SocketError, ProtocolError};
 
@@ -21,11 +24,15 @@ use crate::dispatch::protocol::ToClient;
 use crate::life::Life;
 use crate::outbox::{End, Frame, Outbox};
 use crate::settings::Settings;
+use crate::unpoisoned;
 
 /// How long a closing socket has to take what is queued and to answer the close.
 const LINGER: Duration = Duration::from_secs(5);
 /// How long a socket that can no longer be read is kept, so that its close code arrives before the reset.
 const GRACE: Duration = Duration::from_secs(1);
+
+/// The reader and the writer are in one task, so they never wait for the lock.
+type Shared = Mutex<Box<WebSocket>>;
 
 /// Where a client's text and binary messages go.
 pub(crate) enum Inbox {
@@ -45,7 +52,6 @@ struct Pulse {
 
 /// Returns when the connection has ended and the socket is dropped.
 pub(crate) async fn pump(life: &Life, socket: Box<WebSocket>, inbox: Inbox) {
-    let (sink, source) = (*socket).split();
     let pulse: Pulse = Pulse::default();
     let settings: &Settings = &life.hub.0.settings;
     let beat = || {
@@ -59,9 +65,10 @@ pub(crate) async fn pump(life: &Life, socket: Box<WebSocket>, inbox: Inbox) {
         }
     };
     let transport = async {
-        let traffic = pin!(join(write(life.outbox(), sink), read(life, source, inbox, &pulse)));
+        let socket: Shared = Mutex::new(socket);
+        let traffic = pin!(join(write(life.outbox(), &socket), read(life, &socket, inbox, &pulse)));
         let linger = pin!(async {
-            life.outbox().ended().await;
+            life.outbox().watch().await;
             Box::pin(sleep(LINGER)).await;
         });
         select(traffic, linger).await;
@@ -69,20 +76,31 @@ pub(crate) async fn pump(life: &Life, socket: Box<WebSocket>, inbox: Inbox) {
     join(life.watch(beat), transport).await;
 }
 
-async fn write(outbox: &Outbox, mut sink: SplitSink<WebSocket, Message>) {
-    let mut messages = stream::poll_fn(|cx| outbox.poll_next(cx.waker())).map(|frame| {
-        Ok(match frame {
-            Frame::Text(text) => Message::Text(text),
-            Frame::Bytes(bytes) => Message::Binary(bytes),
-            Frame::Ping => Message::Ping(Bytes::new()),
-        })
-    });
-    let mut sent: Result<(), axum::Error> = sink.send_all(&mut messages).await;
-    if sent.is_ok() {
-        sent = sink.send(Message::Close(outbox.reason().map(close_frame))).await;
-    }
-    if sent.is_err() {
+async fn write(outbox: &Outbox, socket: &Shared) {
+    let flush = |cx: &mut Context<'_>| unpoisoned(socket.lock()).poll_flush_unpin(cx);
+    let failed: bool = poll_fn(|cx| poll_write(outbox, &mut unpoisoned(socket.lock()), cx)).await.is_err();
+    if failed || poll_fn(flush).await.is_err() {
         outbox.end(End::Left);
+    }
+}
+
+/// Ready once the close is in the socket's buffer. A burst is flushed once, at its end.
+fn poll_write(outbox: &Outbox, socket: &mut WebSocket, cx: &mut Context<'_>) -> Poll<Result<(), axum::Error>> {
+    loop {
+        ready!(socket.poll_ready_unpin(cx))?;
+        let message: Message = match outbox.poll_next(cx.waker()) {
+            Poll::Ready(Some(Frame::Text(text))) => Message::Text(text),
+            Poll::Ready(Some(Frame::Bytes(bytes))) => Message::Binary(bytes),
+            Poll::Ready(Some(Frame::Ping)) => Message::Ping(Bytes::new()),
+            Poll::Ready(None) => {
+                return Poll::Ready(socket.start_send_unpin(Message::Close(outbox.reason().map(close_frame))));
+            }
+            Poll::Pending => {
+                ready!(socket.poll_flush_unpin(cx))?;
+                return Poll::Pending;
+            }
+        };
+        socket.start_send_unpin(message)?;
     }
 }
 
@@ -98,39 +116,44 @@ fn close_frame(end: End) -> CloseFrame {
 }
 
 /// It reads on after the end, because a socket that is dropped with data unread is reset, and its close code may be lost.
-async fn read(life: &Life, mut source: SplitStream<WebSocket>, inbox: Inbox, pulse: &Pulse) {
-    let outbox: &Outbox = life.outbox();
+async fn read(life: &Life, socket: &Shared, mut inbox: Inbox, pulse: &Pulse) {
     let (mut second, mut count): (Instant, u32) = (Instant::now(), 0);
-    while let Some(message) = source.next().await {
+    loop {
+        let Some(message) = poll_fn(|cx| unpoisoned(socket.lock()).poll_next_unpin(cx)).await else {
+            return life.outbox().end(End::Left);
+        };
         pulse.silent_beats.store(0, Relaxed);
-        match (message, &inbox) {
-            (Err(error), _) => {
-                let end: End = blame(error);
-                outbox.end(end);
-                if end != End::Left {
-                    Box::pin(sleep(GRACE)).await;
-                }
-                return;
-            }
-            (Ok(Message::Close(_)), _) => outbox.end(End::Left),
-            (Ok(Message::Ping(_) | Message::Pong(_)), _) | (_, Inbox::Ignored) => {}
-            _ if !life.is_listening() => {}
-            (Ok(message), Inbox::Desk(desk)) => desk.receive(&message),
-            (Ok(message), Inbox::Queued(callback)) => {
-                pulse.held_up.store(true, Relaxed);
-                if Box::pin(callback.send(message)).await.is_err() {
-                    outbox.end(End::Failed);
-                }
-                pulse.held_up.store(false, Relaxed);
-            }
-        }
+        Box::pin(receive(life, message, &mut inbox, pulse)).await;
         count += 1;
         if count == life.hub.0.settings.max_rate {
             Box::pin(sleep_until(second + Duration::from_secs(1))).await;
             (second, count) = (Instant::now(), 0);
         }
     }
-    outbox.end(End::Left);
+}
+
+async fn receive(life: &Life, message: Result<Message, axum::Error>, inbox: &mut Inbox, pulse: &Pulse) {
+    match (message, inbox) {
+        // Nothing is read after an error.
+        (Err(error), _) => {
+            let end: End = blame(error);
+            life.outbox().end(end);
+            if end != End::Left {
+                sleep(GRACE).await;
+            }
+        }
+        (Ok(Message::Close(_)), _) => life.outbox().end(End::Left),
+        (Ok(Message::Ping(_) | Message::Pong(_)), _) | (_, Inbox::Ignored) => {}
+        _ if !life.is_listening() => {}
+        (Ok(message), Inbox::Desk(desk)) => desk.receive(&message),
+        (Ok(message), Inbox::Queued(callback)) => {
+            pulse.held_up.store(true, Relaxed);
+            if callback.send(message).await.is_err() {
+                life.outbox().end(End::Failed);
+            }
+            pulse.held_up.store(false, Relaxed);
+        }
+    }
 }
 
 fn blame(error: axum::Error) -> End {

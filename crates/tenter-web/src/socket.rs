@@ -10,9 +10,10 @@ use axum::http::header::{HOST, ORIGIN, RETRY_AFTER};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use futures_channel::mpsc;
+use futures_util::StreamExt;
 use futures_util::future::join;
 use tenter::Failure;
-use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use crate::connection::{Connection, ConnectionKind};
@@ -93,8 +94,8 @@ impl Upgrade {
         };
         let settings: &Settings = &life.hub.0.settings;
         // axum's own task only hands the outcome over. If nobody takes it, its lateness has been reported.
-        let (opened, outcome) = mpsc::channel::<Outcome>(1);
-        let failed: mpsc::Sender<Outcome> = opened.clone();
+        let (mut opened, outcome) = mpsc::channel::<Outcome>(0);
+        let mut failed: mpsc::Sender<Outcome> = opened.clone();
         let response: Response = self
             .socket
             .max_message_size(settings.max_message)
@@ -123,7 +124,7 @@ impl Upgrade {
 /// `None` if the client left first, or a layer gave it another answer.
 async fn upgraded(mut outcome: mpsc::Receiver<Outcome>, limit: Duration) -> Result<Option<Box<WebSocket>>, Failure> {
     let late = |_| format!("its upgrade was not complete after {limit:?}");
-    match timeout(limit, outcome.recv()).await.map_err(late)?.transpose().map_err(axum::Error::into_inner) {
+    match timeout(limit, outcome.next()).await.map_err(late)?.transpose().map_err(axum::Error::into_inner) {
         Err(error) if error.downcast_ref().is_some_and(hyper::Error::is_canceled) => Ok(None),
         outcome => Ok(outcome?),
     }
@@ -197,7 +198,7 @@ async fn run(life: Life, socket: Box<WebSocket>, on_message: Option<OnMessage>) 
     let (inbox, handling): (Inbox, Option<(OnMessage, mpsc::Receiver<Message>)>) = match on_message {
         None => (Inbox::Ignored, None),
         Some(on_message) => {
-            let (sender, receiver) = mpsc::channel(1);
+            let (sender, receiver) = mpsc::channel(0);
             (Inbox::Queued(sender), Some((on_message, receiver)))
         }
     };
@@ -205,7 +206,7 @@ async fn run(life: Life, socket: Box<WebSocket>, on_message: Option<OnMessage>) 
         if life.open().await
             && let Some((mut on_message, mut messages)) = handling
         {
-            while let Some(message) = messages.recv().await
+            while let Some(message) = messages.next().await
                 && life.is_listening()
                 && life.call(|connection| on_message(connection, message)).await
             {}
