@@ -1,5 +1,6 @@
 //! Runs all of Tenter in one process with failures injected everywhere, and accounts for each. `.ci/soak` runs it.
 
+mod dispatch;
 mod ledger;
 mod pool;
 mod queue;
@@ -74,10 +75,11 @@ fn main() -> Result<(), Failure> {
 
     let (length, brief): (Duration, Duration) = (Duration::from_secs(seconds), Duration::from_millis(20));
     let outages: AtomicU64 = AtomicU64::new(0);
-    let rounds: [(Duration, Round<'_>); 6] = [
+    let rounds: [(Duration, Round<'_>); 7] = [
         (brief, &|| pool::round(&pool)),
         (brief, &|| tree::round(&tree)),
         (brief, &|| site.round()),
+        (brief * 2, &|| dispatch::round(&site)),
         (brief * 5, &|| postgres.round()),
         (brief * 5, &|| sqlite.round()),
         ((length / 3).min(Duration::from_secs(40)), &|| queue::outage(outages.fetch_add(1, Relaxed) % 2 == 1)),
@@ -86,7 +88,7 @@ fn main() -> Result<(), Failure> {
 
     ledger::calm();
     let mut verdict: Verdict = Verdict::default();
-    runtime.block_on(site.hub.shutdown(PATIENCE))?;
+    runtime.block_on(site.hub.shutdown_async(PATIENCE))?;
     postgres.finish(&mut verdict)?;
     sqlite.finish(&mut verdict)?;
     tree.shutdown(PATIENCE)?;

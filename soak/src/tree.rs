@@ -47,10 +47,10 @@ pub(crate) fn start() -> Result<Supervisor, Failure> {
 }
 
 pub(crate) fn round(tree: &Supervisor) -> Result<(), Failure> {
-    tree.add(thread("soak.guest"))?;
-    tree.add(task("soak.visitor").restart(Restart::Always))?;
+    tree.children().add(thread("soak.guest"))?;
+    tree.children().add(task("soak.visitor").restart(Restart::Always))?;
     tenter::spawn_async("soak.once", async { may_fail("a task that nobody joins", 2) })?;
     std::thread::sleep(STEP * 5);
-    tree.remove("soak.guest")?;
-    Ok(tree.remove("soak.visitor")?)
+    tree.children().remove("soak.guest")?;
+    Ok(tree.children().remove("soak.visitor")?)
 }

@@ -34,7 +34,7 @@ async fn socket(State(hub): State<Hub>, upgrade: Upgrade) -> SocketBuilder {
 
 pub(crate) struct Site {
     pub(crate) hub: Hub,
-    address: SocketAddr,
+    pub(crate) address: SocketAddr,
 }
 
 impl Site {
@@ -43,10 +43,11 @@ impl Site {
         let app: Router = Router::new()
             .route("/stream", get(stream))
             .route("/socket", get(socket))
+            .route("/dispatch", get(async |State(hub): State<Hub>, upgrade: Upgrade| hub.dispatch(upgrade, "ada")))
             .route("/route", get(|| async { may_panic("a route", 2) }))
             .route("/health", tenter_web::health())
             .with_state(hub.clone())
-            .merge(Dashboard::new().queue(queue).guard(|_| async { Ok(Access::Manage) }).at("/dashboard"))
+            .merge(Dashboard::new().queue(queue).hub(&hub).guard(|_| async { Ok(Access::Manage) }).at("/dashboard"))
             .layer(CatchPanicLayer::new());
         let listener: tokio::net::TcpListener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
         let address: SocketAddr = listener.local_addr()?;

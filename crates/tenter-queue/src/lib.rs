@@ -79,6 +79,8 @@ fn report(failure: tenter::Failure, next: &str) {
 mod manual {
     #[doc = include_str!("../../../docs/queue.md")]
     struct Queue;
+    #[doc = include_str!("../../../docs/testing.md")]
+    struct Testing;
     #[doc = include_str!("../../../docs/scheduler.md")]
     struct Scheduler;
     #[doc = include_str!("../../../docs/many-machines.md")]

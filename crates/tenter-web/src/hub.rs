@@ -118,7 +118,7 @@ impl Hub {
     /// # Errors
     ///
     /// [`Timeout`](ErrorKind::Timeout), with the number of connections that had not ended within `limit`.
-    pub async fn shutdown(&self, limit: Duration) -> Result<(), Error> {
+    pub async fn shutdown_async(&self, limit: Duration) -> Result<(), Error> {
         self.switchboard().shut_down();
         let all: usize = self.0.settings.max_connections;
         let count: u32 = all.try_into().expect("the builder bounds the number of connections");

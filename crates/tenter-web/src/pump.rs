@@ -78,7 +78,7 @@ pub(crate) async fn pump(life: &Life, socket: Box<WebSocket>, inbox: Inbox) {
 
 async fn write(outbox: &Outbox, socket: &Shared) {
     let flush = |cx: &mut Context<'_>| unpoisoned(socket.lock()).poll_flush_unpin(cx);
-    let failed: bool = poll_fn(|cx| poll_write(outbox, &mut unpoisoned(socket.lock()), cx)).await.is_err();
+    let failed: bool = poll_fn(|cx| poll_write(outbox, unpoisoned(socket.lock()).as_mut(), cx)).await.is_err();
     if failed || poll_fn(flush).await.is_err() {
         outbox.end(End::Left);
     }

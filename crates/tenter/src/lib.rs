@@ -86,8 +86,6 @@ fn unpoisoned<G>(result: std::sync::LockResult<G>) -> G {
 mod manual {
     #[doc = include_str!("../../../README.md")]
     struct Readme;
-    #[doc = include_str!("../../../docs/testing.md")]
-    struct Testing;
     #[doc = include_str!("../../../docs/pool.md")]
     struct Pool;
     #[doc = include_str!("../../../docs/migrating.md")]

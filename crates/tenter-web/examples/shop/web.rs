@@ -46,7 +46,7 @@ pub(crate) fn server(shop: &Shop, listener: TcpListener) -> Result<Child, Failur
             // axum waits for open streams, which the hub ends.
             let closing = async {
                 cx.stopped().await;
-                hub.shutdown(DEADLINE / 4).await
+                hub.shutdown_async(DEADLINE / 4).await
             };
             let (served, closed) = tokio::join!(serving.into_future(), closing);
             served?;

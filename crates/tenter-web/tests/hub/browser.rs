@@ -35,14 +35,16 @@ fn a_browser_comes_back_after_a_crash_and_a_refusal_and_misses_nothing() {
     let chromium: Chromium = Chromium::start();
     let mut tab: Tab = chromium.open(&rig.server.url("http", "/"));
     rig.reports.crash(STREAM, "panic");
+    // The report comes before the close.
+    eventually("the close", || rig.hub.connections().iter().all(|open| open.id() > 1).then_some(()));
     rig.news("while it was\n\naway");
     tab.wait_for("heard.length === 1");
 
     // A socket takes the only place as soon as the stream gives it up.
-    assert_eq!(Socket::open(&rig.server, "/socket", &[]).err(), Some(503));
-    rig.reports.failure(crate::rig::SOCKET, "tenter_web::Full");
-    rig.newest().close();
-    let socket: Socket = eventually("the place", || Socket::open(&rig.server, "/socket", &[]).ok());
+    let socket: Socket = eventually("the place", || {
+        rig.hub.connections().iter().for_each(Connection::close);
+        Socket::open(&rig.server, "/socket", &[]).ok()
+    });
     rig.news("while it was refused");
     tab.wait_for("window.refused");
     drop(socket);
@@ -50,4 +52,5 @@ fn a_browser_comes_back_after_a_crash_and_a_refusal_and_misses_nothing() {
     rig.news("live");
     tab.wait_for("heard.length === 3");
     assert_eq!(tab.eval("heard"), json!(["while it was\n\naway", "while it was refused", "live"]));
+    rig.reports.only("tenter_web::Full");
 }

@@ -129,5 +129,5 @@ fn the_largest_settings_mean_never() {
     rig.news("hello");
     stream.expect("news=hello");
     drop(socket);
-    rig.server.runtime.block_on(rig.hub.shutdown(Duration::MAX)).unwrap();
+    rig.server.runtime.block_on(rig.hub.shutdown_async(Duration::MAX)).unwrap();
 }

@@ -59,6 +59,14 @@ impl Reports {
         self.take(("tenter.job", "failed", source, Some(class)))
     }
 
+    /// Takes the reports so far, which must be one or more of this class.
+    #[track_caller]
+    pub(crate) fn only(&self, class: &str) {
+        let events: Vec<Event> = self.events.try_iter().collect();
+        assert!(!events.is_empty() && events.iter().all(|event| event.error() == Some(class)), "{events:?}");
+        LOG.lock().unwrap().clear();
+    }
+
     #[track_caller]
     fn take(&self, expected: (&str, &str, &str, Option<&str>)) -> String {
         let event: Event = self.events.recv_timeout(LIMIT).expect("a report");

@@ -22,7 +22,7 @@ fn an_idle_stream_does_not_hold_up_a_graceful_shutdown() {
     let (stop, stopped) = oneshot::channel::<()>();
     let serve = axum::serve(listener, routes(&hub, |s| s, |s| s)).with_graceful_shutdown(async move {
         stopped.await.unwrap();
-        hub.shutdown(LIMIT).await.unwrap();
+        hub.shutdown_async(LIMIT).await.unwrap();
     });
     let served: JoinHandle<std::io::Result<()>> = rig.server.runtime.spawn(serve.into_future());
     let mut stream: Stream = Stream::at(address, "/stream", None);
@@ -44,7 +44,7 @@ fn a_shutdown_sends_what_is_queued_waits_for_callbacks_and_refuses_newcomers() {
     });
     let (mut stream, mut socket, hub): (Stream, Socket, Hub) = (rig.stream(), rig.socket(), rig.hub.clone());
     rig.news("last");
-    let shutdown = rig.server.runtime.spawn(async move { hub.shutdown(LIMIT).await });
+    let shutdown = rig.server.runtime.spawn(async move { hub.shutdown_async(LIMIT).await });
     socket.expect("last");
     assert_eq!(socket.close_code(), 1001);
     rig.server.runtime.block_on(shutdown).unwrap().unwrap();
@@ -65,10 +65,10 @@ fn a_shutdown_that_times_out_says_how_many_are_left() {
     let rig: Rig = Rig::new(Hub::builder(), |hub| routes(hub, move |s| s.on_open(on_open.clone()), |s| s));
     let mut stream: Stream = rig.stream();
     let error: tenter_web::Error =
-        rig.server.runtime.block_on(rig.hub.shutdown(Duration::from_millis(10))).unwrap_err();
+        rig.server.runtime.block_on(rig.hub.shutdown_async(Duration::from_millis(10))).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Timeout);
     assert!(error.to_string().starts_with("1 of the hub's connections"), "{error}");
     assert_eq!(stream.rest(), [""; 0]);
     gate.notify_one();
-    rig.server.runtime.block_on(rig.hub.shutdown(LIMIT)).unwrap();
+    rig.server.runtime.block_on(rig.hub.shutdown_async(LIMIT)).unwrap();
 }

@@ -1,0 +1,33 @@
+//! Actions and dialogs that fail, on a client that leaves with work still to do.
+
+use std::time::Duration;
+
+use tenter::{ErrorKind, Executor, Failure, bail};
+use tenter_web::{Client, Desktop};
+
+use crate::PATIENCE;
+use crate::ledger::{collect, may_fail};
+use crate::web::Site;
+
+pub(crate) fn round(site: &Site) -> Result<(), Failure> {
+    let desktop: Desktop = Desktop::builder(format!("ws://{}/dispatch", site.address))
+        .on_message(|_| may_fail("a client's message", 4))
+        .on_confirm(|_, _| may_fail("a client's dialog", 4).map(|()| true))
+        .connect()?;
+    let executor: Executor = site.hub.clients().last().ok_or("a client that was greeted is not listed")?.executor()?;
+    executor.spawn(|cx| {
+        let client: Client<'_> = Client::of(cx)?;
+        client.message("The mill is closing")?;
+        client.confirm("Stay?")?;
+        may_fail("an action", 4)
+    })?;
+    executor.spawn_after(Duration::from_millis(1), |_| may_fail("a delayed action", 4))?;
+    collect(executor.wait_timeout(PATIENCE))?;
+
+    executor.spawn_after(Duration::MAX, |_| Ok(()))?;
+    desktop.close()?;
+    match executor.wait_timeout(PATIENCE) {
+        Err(error) if error.kind() == ErrorKind::Cancelled => Ok(()),
+        other => bail!("a wait on a client that has left gave {other:?}"),
+    }
+}
