@@ -9,7 +9,7 @@ use tenter::__internal::Remote;
 use tenter::Executor;
 
 use crate::dispatch::protocol::ToClient;
-use crate::error::{Error, ErrorKind};
+use crate::error::Error;
 use crate::outbox::{End, Frame, Outbox};
 use crate::settings::Settings;
 use crate::{sse, unpoisoned};
@@ -87,8 +87,8 @@ impl Connection {
     ///
     /// # Errors
     ///
-    /// [`TooLarge`](ErrorKind::TooLarge), or [`Closed`](ErrorKind::Closed). A callback may pass that on with `?`: when
-    /// its own connection has closed, it is no crash.
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), or [`Closed`](crate::ErrorKind::Closed). This connection's own callbacks
+    /// may pass that on with `?`, and it is no crash.
     pub fn send(&self, text: &str) -> Result<(), Error> {
         self.0.settings.check_size(text.len())?;
         self.push(match self.0.kind {
@@ -102,7 +102,7 @@ impl Connection {
     ///
     /// # Errors
     ///
-    /// As [`send`](Self::send), or [`InvalidArgument`](ErrorKind::InvalidArgument) on another kind of connection.
+    /// As [`send`](Self::send), or [`InvalidArgument`](crate::ErrorKind::InvalidArgument) on another kind of connection.
     pub fn send_binary(&self, bytes: impl Into<Bytes>) -> Result<(), Error> {
         if self.0.kind != ConnectionKind::Socket {
             return Err(Error::invalid(format!("connection {} carries only text; use `send`", self.0.id)));
@@ -117,7 +117,7 @@ impl Connection {
     ///
     /// # Errors
     ///
-    /// [`Closed`](ErrorKind::Closed), or [`InvalidArgument`](ErrorKind::InvalidArgument) unless it is a
+    /// [`Closed`](crate::ErrorKind::Closed), or [`InvalidArgument`](crate::ErrorKind::InvalidArgument) unless it is a
     /// [dispatch](ConnectionKind::Dispatch) connection.
     pub fn executor(&self) -> Result<Executor, Error> {
         if self.0.kind != ConnectionKind::Dispatch {
@@ -150,7 +150,7 @@ impl Connection {
     }
 
     pub(crate) fn gone(&self) -> Error {
-        Error::new(ErrorKind::Closed, format!("connection {} has closed", self.0.id))
+        Error::gone(self.0.id)
     }
 }
 

@@ -12,6 +12,8 @@ use std::fmt;
 pub struct Error {
     kind: ErrorKind,
     what: String,
+    /// The connection whose close this tells of.
+    gone: Option<u64>,
 }
 
 /// The kinds of [`Error`].
@@ -41,7 +43,15 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, what: impl Into<String>) -> Self {
-        Self { kind, what: what.into() }
+        Self { kind, what: what.into(), gone: None }
+    }
+
+    pub(crate) fn gone(connection: u64) -> Self {
+        Self { gone: Some(connection), ..Self::new(ErrorKind::Closed, format!("connection {connection} has closed")) }
+    }
+
+    pub(crate) fn is_close_of(&self, connection: u64) -> bool {
+        self.gone == Some(connection)
     }
 
     pub(crate) fn invalid(what: impl Into<String>) -> Self {

@@ -12,7 +12,7 @@ use tenter::{AsyncTask, Failure};
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::connection::{Connection, ConnectionKind, Line};
-use crate::error::{Error, ErrorKind};
+use crate::error::Error;
 use crate::hub::Hub;
 use crate::outbox::{End, Outbox};
 use crate::settings::{Settings, check_channel};
@@ -115,6 +115,14 @@ fn full(hub: &Hub, kind: ConnectionKind) -> Refusal {
     Refusal::Later("the server has too many connections")
 }
 
+/// Whether an executor refused an action, or ended a wait, because of a close. A pool's errors have the same kinds, so only
+/// the message tells them apart.
+fn is_cut_off(error: &tenter::Error) -> bool {
+    matches!(error.kind(), tenter::ErrorKind::Cancelled | tenter::ErrorKind::Destroyed)
+        && error.failure_count() == 0
+        && [": the connection closed ", ": the connection has closed"].iter().any(|it| error.to_string().contains(it))
+}
+
 /// An admitted connection. However this is dropped, the connection is closed and no longer listed.
 pub(crate) struct Life {
     pub(crate) hub: Hub,
@@ -180,8 +188,12 @@ impl Life {
         succeeded
     }
 
+    /// Whether the failure says only that this connection has closed, in its own words or its executor's.
     fn is_about_leaving(&self, failure: &Failure) -> bool {
-        self.connection.is_closed() && failure.downcast_ref::<Error>().is_some_and(|it| it.kind() == ErrorKind::Closed)
+        let has_actions: bool = self.connection.kind() == ConnectionKind::Dispatch;
+        self.connection.is_closed()
+            && (failure.downcast_ref::<Error>().is_some_and(|error| error.is_close_of(self.connection.id()))
+                || has_actions && failure.downcast_ref::<tenter::Error>().is_some_and(is_cut_off))
     }
 
     /// Calls `beat` at each heartbeat until the connection ends. Then it reports a client that was at fault, and lets go.

@@ -1,15 +1,17 @@
 //! A failure in a callback closes its connection and is reported once. A client that leaves is no failure.
 
 use std::net::TcpStream;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
+use axum::Router;
 use axum::extract::Request;
 use axum::middleware::{map_request, map_response};
 use axum::response::Response;
+use axum::routing::get;
 use futures_util::future::{BoxFuture, FutureExt};
 use tenter::Failure;
-use tenter_web::{Connection, Hub};
+use tenter_web::{Connection, Hub, Upgrade};
 use tokio::sync::Notify;
 
 use crate::clients::{Socket, Stream, request};
@@ -120,6 +122,62 @@ fn a_client_that_leaves_is_no_crash_even_when_a_send_fails() {
     let mut ids: Vec<u64> = told.try_iter().collect();
     ids.sort_unstable();
     assert_eq!(ids, [1, 2, 3, 4]);
+}
+
+/// A dispatch client that fires nothing.
+fn dispatching(on_open: Callback) -> (Rig, Socket) {
+    let rig: Rig = Rig::new(Hub::builder(), |hub| {
+        let hub: Hub = hub.clone();
+        Router::new().route("/", get(async move |upgrade: Upgrade| hub.dispatch(upgrade, "ada").on_open(on_open)))
+    });
+    let mut socket: Socket = Socket::open(&rig.server, "/", &[("sec-websocket-protocol", "tenter.v1")]).unwrap();
+    assert!(socket.next().to_text().unwrap().contains("hello"));
+    (rig, socket)
+}
+
+#[test]
+fn a_client_that_leaves_is_no_crash_even_when_its_executor_says_so() {
+    let waits: Callback = |connection| async move { Ok(connection.executor()?.spawn(|_| Ok(()))?.await?) }.boxed();
+    let spawns_late: Callback = |connection| {
+        Box::pin(async move {
+            let executor: tenter::Executor = connection.executor()?;
+            executor.spawn(|_| Ok(()))?.await.unwrap_err();
+            Ok(executor.spawn(|_| Ok(())).map(drop)?)
+        })
+    };
+    for on_open in [waits, spawns_late] {
+        let (rig, mut socket): (Rig, Socket) = dispatching(on_open);
+        assert!(socket.next().to_text().unwrap().contains("action"));
+        drop(socket);
+        rig.idle();
+    }
+}
+
+#[test]
+fn a_client_that_leaves_does_not_hide_a_destroyed_pool() {
+    let (rig, socket): (Rig, Socket) = dispatching(|connection| {
+        Box::pin(async move {
+            let pool: tenter::Pool = tenter::Pool::new(1)?;
+            pool.destroy()?;
+            connection.closed().await;
+            Ok(pool.submit(|| ())?)
+        })
+    });
+    drop(socket);
+    assert!(rig.reports.crash(SOCKET, std::any::type_name::<tenter::Error>()).contains("destroyed"));
+}
+
+#[test]
+fn a_client_that_leaves_does_not_hide_a_failed_send_to_another() {
+    let other: Arc<OnceLock<Connection>> = Arc::default();
+    let known: Arc<OnceLock<Connection>> = Arc::clone(&other);
+    let on_close = async move |_| -> Result<(), Failure> { Ok(known.get().unwrap().send("ada has left")?) };
+    let rig: Rig = Rig::new(Hub::builder(), |hub| routes(hub, |s| s, move |s| s.on_close(on_close.clone())));
+    let _stream: Stream = rig.stream();
+    other.get_or_init(|| rig.newest()).close();
+    drop(rig.socket());
+    let line: String = rig.reports.crash(SOCKET, std::any::type_name::<tenter_web::Error>());
+    assert!(line.contains("connection 1 has closed"), "{line}");
 }
 
 #[test]
