@@ -53,6 +53,10 @@ pub(crate) enum End {
     Garbled(&'static str),
 }
 
+impl End {
+    pub(crate) const UNREAD: Self = Self::Slow("it reads too slowly, and went over the limit on unsent data");
+}
+
 pub(crate) struct Outbox {
     limit: usize,
     queue: Mutex<Queue>,
@@ -87,7 +91,7 @@ impl Outbox {
             return false;
         }
         if queue.cost + frame.cost() > self.limit && !queue.frames.is_empty() {
-            self.end_locked(queue, End::Slow("it reads too slowly, and went over the limit on unsent data"));
+            self.end_locked(queue, End::UNREAD);
             return false;
         }
         queue.cost += frame.cost();

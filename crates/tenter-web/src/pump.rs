@@ -78,8 +78,11 @@ pub(crate) async fn pump(life: &Life, socket: Box<WebSocket>, inbox: Inbox) {
 
 async fn write(outbox: &Outbox, socket: &Shared) {
     let flush = |cx: &mut Context<'_>| unpoisoned(socket.lock()).poll_flush_unpin(cx);
-    let failed: bool = poll_fn(|cx| poll_write(outbox, unpoisoned(socket.lock()).as_mut(), cx)).await.is_err();
-    if failed || poll_fn(flush).await.is_err() {
+    if let Err(error) = poll_fn(|cx| poll_write(outbox, unpoisoned(socket.lock()).as_mut(), cx)).await {
+        let is_full: bool = matches!(error.into_inner().downcast_ref(), Some(SocketError::WriteBufferFull(_)));
+        return outbox.end(if is_full { End::UNREAD } else { End::Left });
+    }
+    if poll_fn(flush).await.is_err() {
         outbox.end(End::Left);
     }
 }

@@ -103,7 +103,9 @@ impl Upgrade {
             .read_buffer_size(BUFFER)
             .write_buffer_size(BUFFER)
             // This bounds the answers to a client's pings. It leaves room for text that escaping made six times as long.
-            .max_write_buffer_size(settings.max_unsent.saturating_mul(8).saturating_add(4 * BUFFER))
+            .max_write_buffer_size(
+                settings.max_unsent.max(settings.max_message.saturating_mul(6)).saturating_add(4 * BUFFER),
+            )
             .on_failed_upgrade(move |error: axum::Error| drop(failed.try_send(Err(error))))
             .on_upgrade(async move |socket| drop(opened.try_send(Ok(Box::new(socket)))));
         let limit: Duration = settings.max_silence;

@@ -1,5 +1,6 @@
 //! Connections, message size, unsent data and rate.
 
+use std::io::Write;
 use std::time::{Duration, Instant};
 
 use tenter_web::{Connection, ErrorKind, Hub, HubBuilder};
@@ -45,6 +46,21 @@ fn a_stream_that_stops_reading_is_closed_and_counted_and_has_no_gap() {
     assert!(!events.is_empty());
     events.iter().enumerate().for_each(|(number, event)| assert!(event.starts_with(&format!("news={number} "))));
     Stream::open(&rig.server, "/stream", stalled.last_id.as_deref()).expect("tenter.reset=");
+}
+
+/// The answers to its pings go around the outbox, into the socket's own buffer.
+#[test]
+fn a_socket_that_pings_and_never_reads_is_closed_and_counted() {
+    let hub: HubBuilder = Hub::builder().heartbeat(10 * LIMIT).max_rate(u32::MAX).max_message(1000);
+    let rig: Rig = Rig::new(hub.max_unsent(100_000), |hub| routes(hub, |s| s, echo));
+    let mut socket: Socket = rig.socket();
+    // 16 MB, because the system's buffers come first.
+    let pings: Vec<u8> = [[0x89, 0x80 | 125].as_slice(), &[0; 4 + 125]].concat().repeat(125_000);
+    socket.0.get_mut().write_all(&pings).unwrap();
+    socket.send("its echo finds no room ".repeat(10));
+    rig.reports.crash(SOCKET, "tenter_web::SlowClient");
+    drop(socket);
+    rig.idle();
 }
 
 #[test]

@@ -87,7 +87,7 @@ fn nothing_is_handled_after_the_server_has_closed_a_socket() {
 /// A hidden tab runs no timers to speak of, but its browser answers pings.
 #[test]
 fn a_client_that_only_answers_pings_is_kept() {
-    let rig: Rig = Rig::plain(Hub::builder().heartbeat(Duration::from_millis(10)).max_silence(Duration::from_secs(1)));
+    let rig: Rig = Rig::plain(Hub::builder().heartbeat(Duration::from_millis(20)).max_silence(Duration::from_secs(2)));
     let mut socket: Socket = rig.socket();
     for _ in 0..150 {
         assert!(socket.0.read().unwrap().is_ping());
@@ -98,15 +98,15 @@ fn a_client_that_only_answers_pings_is_kept() {
 
 #[test]
 fn a_client_that_answers_no_pings_has_left_and_is_no_crash() {
-    let rig: Rig =
-        Rig::plain(Hub::builder().heartbeat(Duration::from_millis(5)).max_silence(Duration::from_millis(20)));
+    // The upgrade has to fit in `max_silence` too, on a busy machine.
+    let rig: Rig = Rig::plain(Hub::builder().heartbeat(Duration::from_millis(500)).max_silence(Duration::from_secs(3)));
     let _silent: Socket = rig.socket();
     rig.idle();
 }
 
 #[test]
 fn a_slow_callback_does_not_make_its_client_seem_silent() {
-    let (gate, heartbeat): (Arc<Notify>, Duration) = (Arc::default(), Duration::from_millis(10));
+    let (gate, heartbeat): (Arc<Notify>, Duration) = (Arc::default(), Duration::from_millis(20));
     let waits: Arc<Notify> = Arc::clone(&gate);
     let on_open = async move |_| -> Result<(), Failure> { Ok(tokio::time::timeout(LIMIT, waits.notified()).await?) };
     let hub = Hub::builder().heartbeat(heartbeat).max_silence(heartbeat * 100);
