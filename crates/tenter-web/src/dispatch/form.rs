@@ -11,7 +11,7 @@ use serde_json::{Map, Number, Value};
 use crate::error::Error;
 
 /// How serde begins its errors for data of another shape than the type, which nothing typed could mend.
-const MISFITS: [&str; 4] = ["invalid type", "missing field", "unknown field", "unknown variant"];
+const MISFITS: [&str; 3] = ["invalid type", "missing field", "unknown field"];
 
 /// What [`Client::form`](crate::Client::form) asks for.
 ///
@@ -141,7 +141,7 @@ impl Form {
         match serde_json::from_value(Value::Object(values)) {
             Ok(values) => Ok(Some(values)),
             // The right type with a wrong value, as 300 for a `u8`. The person can mend that.
-            Err(error) if !MISFITS.iter().any(|misfit| error.to_string().starts_with(misfit)) => {
+            Err(error) if !self.is_misfit(&error.to_string()) => {
                 self.problem = Some(error.to_string());
                 Ok(None)
             }
@@ -150,6 +150,15 @@ impl Form {
                 Err(Error::invalid(format!("the form {:?} does not make a `{wanted}`: {error}", self.title)))
             }
         }
+    }
+
+    /// An unknown variant is the program's mistake if it offered that as a choice, and the person's if they typed it.
+    fn is_misfit(&self, error: &str) -> bool {
+        let was_typed = |field: &Field| -> bool {
+            field.kind == FieldKind::Text && error.starts_with(&format!("unknown variant `{}`", field.value.trim()))
+        };
+        MISFITS.iter().any(|misfit| error.starts_with(misfit))
+            || error.starts_with("unknown variant") && !self.fields.iter().any(was_typed)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Confirmations and forms.
 
+use std::collections::HashMap;
 use std::net::IpAddr;
 
 use super::*;
@@ -83,6 +84,30 @@ fn a_value_that_its_own_type_refuses_is_the_persons_to_mend() {
         peer.answer(&question, json!({"address": typed}));
     }
     assert!(done(&task).is_loopback());
+}
+
+#[test]
+fn an_unknown_variant_is_the_persons_to_mend_only_if_they_typed_it() {
+    let site: Site = Site::new(Hub::new());
+    let (mut peer, connection) = site.peer("ada");
+    let ask = |field: Field| {
+        let form: Form = Form::new("Carrier").field(field);
+        act(&connection, move |client| Ok(client.form::<HashMap<String, Carrier>>(&form).map_err(|it| it.kind())))
+    };
+    let typed = ask(Field::text("by", "By"));
+    peer.obey();
+    for text in [" Pots", "Post"] {
+        let question: Value = peer.expect("form");
+        assert_eq!(question["form"]["problem"].is_string(), text == "Post");
+        peer.answer(&question, json!({"by": text}));
+    }
+    assert_eq!(done(&typed).unwrap().unwrap()["by"], Carrier::Post);
+
+    let offered = ask(Field::choice("by", "By", ["Owl"]));
+    peer.obey();
+    let question: Value = peer.expect("form");
+    peer.answer(&question, json!({"by": "Owl"}));
+    assert_eq!(done(&offered), Err(ErrorKind::InvalidArgument));
 }
 
 #[test]
