@@ -117,17 +117,17 @@ impl Hub {
     ///
     /// # Errors
     ///
-    /// [`Timeout`](ErrorKind::Timeout), with the number of connections that had not ended within `limit`.
-    pub async fn shutdown_async(&self, limit: Duration) -> Result<(), Error> {
+    /// [`Timeout`](ErrorKind::Timeout), with the number of connections that had not ended within `deadline`.
+    pub async fn shutdown_async(&self, deadline: Duration) -> Result<(), Error> {
         self.switchboard().shut_down();
         let all: usize = self.0.settings.max_connections;
         let count: u32 = all.try_into().expect("the builder bounds the number of connections");
-        if tokio::time::timeout(limit, self.0.places.acquire_many(count)).await.is_ok() {
+        if tokio::time::timeout(deadline, self.0.places.acquire_many(count)).await.is_ok() {
             return Ok(());
         }
         let left: usize = all - self.0.places.available_permits();
         let why: &str = "a callback has not returned, or a client is not reading";
-        Err(Error::new(ErrorKind::Timeout, format!("{left} of the hub's connections outlasted {limit:?}: {why}")))
+        Err(Error::new(ErrorKind::Timeout, format!("{left} of the hub's connections outlasted {deadline:?}: {why}")))
     }
 }
 

@@ -20,7 +20,7 @@ use crate::{DEADLINE, Shop, products};
 pub(crate) fn server(shop: &Shop, listener: TcpListener) -> Result<Child, Failure> {
     let app: Router = Router::new()
         .route("/", get(Html(include_str!("index.html"))))
-        .route("/tenter.js", get(tenter_web::script))
+        .route("/tenter.js", tenter_web::script())
         .route("/dispatch", get(connect))
         .route("/events", get(events))
         .route("/press", post(press))

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use axum::extract::ws::WebSocket;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, get};
 use futures_util::future::join;
 use tenter::Failure;
 
@@ -27,16 +28,20 @@ use crate::life::{Life, Plan, plan_methods};
 use crate::pump::{Inbox, pump};
 use crate::socket::Upgrade;
 
-/// The source of the browser's script, for an application that bundles its own. [`script`] serves it.
-pub const SCRIPT: &str = include_str!("tenter.js");
-
-/// A handler that serves the browser's script.
+/// A route that serves the browser's script, which connects a page to a [`Hub::dispatch`] route.
 ///
 /// ```
-/// let app: axum::Router = axum::Router::new().route("/tenter.js", axum::routing::get(tenter_web::script));
+/// let app: axum::Router = axum::Router::new().route("/tenter.js", tenter_web::script());
 /// ```
-pub async fn script() -> Response {
-    ([("content-type", "text/javascript; charset=utf-8"), ("cache-control", "no-cache")], SCRIPT).into_response()
+///
+/// ```html
+/// <script src="/tenter.js" data-url="/dispatch"></script>
+/// ```
+pub fn script<S: Clone + Send + Sync + 'static>() -> MethodRouter<S> {
+    get((
+        [("content-type", "text/javascript; charset=utf-8"), ("cache-control", "no-cache")],
+        include_str!("tenter.js"),
+    ))
 }
 
 /// A websocket that takes actions, from [`Hub::dispatch`]. A handler returns it as its response.

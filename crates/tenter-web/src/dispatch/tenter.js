@@ -115,6 +115,17 @@
 
   // ---- One connection. Its timers and questions end with it.
 
+  // A form's answer, as the server takes it. Any other shape, or half of a surrogate pair, would close the connection.
+  function plain(answer) {
+    if (answer === null || answer === undefined) return null;
+    if (typeof answer !== "object" || Array.isArray(answer)) throw new TypeError("a form's answer is an object or null");
+    return Object.fromEntries(Object.entries(answer).map(([name, given]) => {
+      const value = given?.toJSON?.() ?? given ?? "";
+      if (typeof value === "object") throw new TypeError(`"${name}" in a form's answer is no text, number or boolean`);
+      return [name, String(value).replace(/\p{Surrogate}/gu, "\ufffd")];
+    }));
+  }
+
   function session(url, options, ended) {
     const socket = new WebSocket(url, PROTOCOL);
     const actions = new Map(), questions = new Map();
@@ -173,12 +184,15 @@
       turn = turn.then(async () => {
         let value = null;
         try {
-          if (!signal.aborted) value = await Promise.race([(options[kind] ?? dialogs[kind])(content, signal), aborted]);
+          if (!signal.aborted) {
+            const given = await Promise.race([(options[kind] ?? dialogs[kind])(content, signal), aborted]);
+            value = kind === "confirm" ? given : plain(given);
+          }
         } catch (error) {
           reportError(error);
         }
         questions.delete(id);
-        if (!signal.aborted) send({ type: "answer", id, value: kind === "confirm" ? value === true : value ?? null });
+        if (!signal.aborted) send({ type: "answer", id, value: kind === "confirm" ? value === true : value });
       });
     }
 

@@ -20,7 +20,7 @@ fn site(hub: Hub) -> Site {
                             require-trusted-types-for 'script'";
         ([("content-security-policy", policy)], Html(html))
     };
-    Site::with(hub, Router::new().route("/page/{user}", get(page)).route("/tenter.js", get(tenter_web::script)))
+    Site::with(hub, Router::new().route("/page/{user}", get(page)).route("/tenter.js", tenter_web::script()))
 }
 
 fn open(chromium: &Chromium, site: &Site, user: &str) -> (Tab, Connection) {
@@ -184,4 +184,24 @@ fn an_application_can_replace_the_dialogs() {
     assert_eq!(tab.eval("link.close(), seen"), json!(["hello", "rain on news", 1000]));
     assert_eq!(tab.eval("document.querySelectorAll('[class^=tenter]').length"), 0);
     eventually("the close", || connection.is_closed().then_some(()));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn an_odd_answer_from_a_replaced_form_costs_neither_the_connection_nor_later_questions() {
+    let (site, chromium) = (site(Hub::new()), Chromium::start());
+    let mut tab: Tab = chromium.open(&site.server.url("http", "/page/nobody"));
+    tab.eval(
+        "const circular = {};
+         circular.name = circular;
+         const answers = [circular, false, { name: ['a'] }, { name: 'a🧶🧶'.slice(0, 4), quantity: 3n, carrier: 'Post' }];
+         window.errors = 0;
+         addEventListener('error', () => errors++);
+         Tenter.connect('/as/ada', { form: () => answers.shift() })",
+    );
+    let connection: Connection = site.connection("ada", 0);
+    (0..3).for_each(|_| assert_eq!(done(&restock(&connection)), None));
+    let typed: Restock = done(&restock(&connection)).unwrap();
+    assert_eq!((typed.name.as_str(), typed.quantity), ("a🧶\u{fffd}", 3));
+    assert_eq!(tab.eval("errors"), 3);
 }
