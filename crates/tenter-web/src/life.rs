@@ -119,7 +119,6 @@ fn full(hub: &Hub, kind: ConnectionKind) -> Refusal {
 /// the message tells them apart.
 fn is_cut_off(error: &tenter::Error) -> bool {
     matches!(error.kind(), tenter::ErrorKind::Cancelled | tenter::ErrorKind::Destroyed)
-        && error.failure_count() == 0
         && [": the connection closed ", ": the connection has closed"].iter().any(|it| error.to_string().contains(it))
 }
 
@@ -190,10 +189,18 @@ impl Life {
 
     /// Whether the failure says only that this connection has closed, in its own words or its executor's.
     fn is_about_leaving(&self, failure: &Failure) -> bool {
-        let has_actions: bool = self.connection.kind() == ConnectionKind::Dispatch;
+        let is_own = |failure: &Failure| -> bool {
+            failure.downcast_ref::<Error>().is_some_and(|error| error.is_close_of(self.connection.id()))
+        };
         self.connection.is_closed()
-            && (failure.downcast_ref::<Error>().is_some_and(|error| error.is_close_of(self.connection.id()))
-                || has_actions && failure.downcast_ref::<tenter::Error>().is_some_and(is_cut_off))
+            && match failure.downcast_ref::<tenter::Error>() {
+                None => is_own(failure),
+                Some(error) if error.failure_count() == 0 => {
+                    self.connection.kind() == ConnectionKind::Dispatch && is_cut_off(error)
+                }
+                // A wait's error stands for many failures, and `downcast_ref` sees only the first.
+                Some(error) => error.failures().iter().filter(|it| is_own(it)).count() as u64 == error.failure_count(),
+            }
     }
 
     /// Calls `beat` at each heartbeat until the connection ends. Then it reports a client that was at fault, and lets go.

@@ -168,6 +168,23 @@ fn a_client_that_leaves_does_not_hide_a_destroyed_pool() {
 }
 
 #[test]
+fn a_client_that_leaves_does_not_hide_a_later_failure_of_the_same_wait() {
+    let (rig, socket): (Rig, Socket) = dispatching(|connection| {
+        Box::pin(async move {
+            connection.closed().await;
+            let executor: tenter::Executor = tenter::Executor::threads(1)?;
+            executor.spawn(move |_| {
+                tenter::Executor::current().spawn::<_, ()>(|_| tenter::bail!("broken"))?;
+                Ok(connection.send("too late")?)
+            })?;
+            Ok(executor.wait_async().await?)
+        })
+    });
+    drop(socket);
+    assert!(rig.reports.crash_after_jobs(2, SOCKET).contains("2 jobs failed"));
+}
+
+#[test]
 fn a_client_that_leaves_does_not_hide_a_failed_send_to_another() {
     let other: Arc<OnceLock<Connection>> = Arc::default();
     let known: Arc<OnceLock<Connection>> = Arc::clone(&other);

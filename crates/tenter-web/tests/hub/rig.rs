@@ -53,6 +53,14 @@ impl Reports {
         self.take(("tenter.thread", "ended", source, Some(class)))
     }
 
+    /// As `crash`, for one that passes on a wait's error: the events of its jobs come first, and have no log line.
+    #[track_caller]
+    pub(crate) fn crash_after_jobs(&self, jobs: usize, source: &str) -> String {
+        let events: Vec<Event> = (0..jobs).map(|_| self.events.recv_timeout(LIMIT).expect("a report")).collect();
+        assert!(events.iter().all(|event| event.name() == "tenter.job"), "{events:?}");
+        self.crash(source, events[0].error().unwrap())
+    }
+
     /// Takes the next report, which must be a failure that is no crash, and gives its log line.
     #[track_caller]
     pub(crate) fn failure(&self, source: &str, class: &str) -> String {
