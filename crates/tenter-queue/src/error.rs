@@ -71,6 +71,11 @@ impl Error {
         Self::caused(ErrorKind::Spawn, "the queue cannot start a thread", cause)
     }
 
+    /// Both messages, with the kind and the source of the first.
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self { message: format!("{self}; {other}").into(), ..self }
+    }
+
     /// What kind of error this is.
     pub fn kind(&self) -> ErrorKind {
         self.kind

@@ -78,7 +78,7 @@ impl Queue {
     /// Cancels the waiting and running jobs among those selected, and says how many.
     ///
     /// A waiting job is deleted. A running one has its context ended within about a second, wherever it runs, and is
-    /// deleted when its handler returns.
+    /// deleted when its handler returns. One whose lease has expired, as when its process has died, is deleted at once.
     pub fn cancel(&self, jobs: impl Into<Filter>) -> Result<u64> {
         let cancelled: u64 = self.store().change(Change::Cancel, &checked(jobs.into())?)?;
         self.engines().iter().for_each(|engine| engine.recheck());

@@ -89,6 +89,8 @@ BEGIN
         RAISE program_limit_exceeded USING MESSAGE = 'a job''s payload is at most 16 MiB';
     ELSIF octet_length(unique_key) > 1000 THEN
         RAISE program_limit_exceeded USING MESSAGE = 'a job''s key is at most 1,000 bytes';
+    ELSIF name <> btrim(name, E' \t\n\r') THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'a job''s name has no white space at either end';
     END IF;
     PERFORM payload::json;
     INSERT INTO tenter_jobs (name, payload, priority, unique_key, state, created_at, run_at)

@@ -312,7 +312,9 @@ impl Store for Server {
             // Marking them all first locks them, so none moves between states unseen.
             Change::Cancel => vec![
                 counted("UPDATE tenter_jobs SET cancelled = true, unique_key = NULL WHERE state <> 3"),
-                format!("DELETE FROM tenter_jobs WHERE cancelled AND state <> 2 AND {selected}"),
+                format!(
+                    "DELETE FROM tenter_jobs WHERE cancelled AND (state <> 2 OR lease_until < {NOW}) AND {selected}"
+                ),
             ],
             Change::Delete => vec![counted("DELETE FROM tenter_jobs WHERE state <> 2")],
         };

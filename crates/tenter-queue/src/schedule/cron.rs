@@ -13,7 +13,9 @@ use crate::error::{Error, ErrorKind, Result};
 const MAX_EXPRESSION: usize = 1000;
 /// The parser knows these by their first three letters.
 const LONG_NAMES: &str = "sunday monday tuesday wednesday thursday friday saturday \
-    january february march april june july august september october november december";
+    january february march april june july august september october november december tues weds thurs thur sept";
+/// How many values each field has, from the weekday back to the second.
+const FIELDS: [u64; 6] = [7, 12, 31, 24, 60, 60];
 
 /// A cron expression in an IANA time zone: five fields, six with seconds first, or a name such as `@daily`.
 ///
@@ -39,7 +41,8 @@ impl Cron {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::InvalidArgument`] if it cannot be read, or never comes due, as `0 0 30 2 *` does not.
+    /// [`ErrorKind::InvalidArgument`] if it cannot be read, has a step wider than its field, or never comes due, as
+    /// `0 0 30 2 *` does not.
     pub fn new(expression: &str) -> Result<Self> {
         if expression.len() > MAX_EXPRESSION {
             return Err(Error::invalid(format!("a cron expression has at most {MAX_EXPRESSION} bytes")));
@@ -55,6 +58,7 @@ impl Cron {
         let pattern: croner::Cron = parser.parse(&expression).map_err(|cause| {
             Error::caused(ErrorKind::InvalidArgument, format!("{expression:?} is not a cron expression"), cause)
         })?;
+        check_steps(&expression)?;
         let cron: Self = Self { expression, pattern: Box::new(pattern), zone: TimeZone::UTC };
         match cron.next(Timestamp::UNIX_EPOCH) {
             Some(_) => Ok(cron),
@@ -85,6 +89,20 @@ impl Cron {
         // The search fails only by running out of years.
         self.pattern.find_next_occurrence(&start, false).ok().map(|next| next.timestamp())
     }
+}
+
+/// `*/90 * * * *` is written for every 90 minutes, and would run hourly.
+fn check_steps(expression: &str) -> Result<()> {
+    for (field, values) in expression.rsplit(' ').zip(FIELDS) {
+        let mut steps = field.split(',').filter_map(|part| part.split_once('/')?.1.parse::<u64>().ok());
+        if let Some(step) = steps.find(|&step| step > values) {
+            return Err(Error::invalid(format!(
+                "the cron expression {expression:?} has a step of {step} in a field of only {values} values; for such \
+                 a period, schedule an interval"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// As in `30 2 * * * in Europe/London`.

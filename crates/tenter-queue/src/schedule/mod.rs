@@ -139,9 +139,18 @@ impl SchedulerBuilder {
         while cx.wanted() {
             let (now, rows): (i64, Vec<ScheduleRow>) = self.queue.store().schedules()?;
             let read: Instant = Instant::now();
-            // Every schedule has its turn before one's error is raised.
-            let ticks: Vec<Result<i64>> = self.schedules.iter().map(|each| self.tick(each, &rows, now)).collect();
-            let next: i64 = ticks.into_iter().try_fold(i64::MAX, |next, tick| tick.map(|at| next.min(at)))?;
+            // Every schedule has its turn, and the one crash names each that failed.
+            let (mut next, mut errors): (i64, Vec<Error>) = (i64::MAX, Vec::new());
+            for schedule in &self.schedules {
+                match self.tick(schedule, &rows, now) {
+                    Ok(at) => next = next.min(at),
+                    Err(cause) => {
+                        let what: String = format!("schedule {:?} could not push its job", schedule.name);
+                        errors.push(Error::caused(cause.kind(), what, cause));
+                    }
+                }
+            }
+            errors.into_iter().reduce(Error::and).map_or(Ok(()), Err)?;
             cx.sleep(until(next, now).min(TICK).saturating_sub(read.elapsed()));
         }
         Ok(())
@@ -154,9 +163,7 @@ impl SchedulerBuilder {
             Some(row) if row.next_at > now => return Ok(row.next_at),
             Some(row) => (Rule::parse(&row.rule)?.advanced(row, now), Some(&schedule.job)), // C2
         };
-        self.queue.store().advance(&row, job).map_err(|cause| {
-            Error::caused(cause.kind(), format!("schedule {:?} could not push its job", schedule.name), cause)
-        })?; // C1
+        self.queue.store().advance(&row, job)?; // C1
         self.queue.wake();
         Ok(row.next_at)
     }

@@ -39,6 +39,8 @@ CREATE TRIGGER tenter_jobs_limits BEFORE INSERT ON tenter_jobs
 BEGIN
     SELECT RAISE(ABORT, 'a job''s payload is at most 16 MiB') WHERE length(CAST(NEW.payload AS BLOB)) > 16777216;
     SELECT RAISE(ABORT, 'a job''s key is at most 1,000 bytes') WHERE length(CAST(NEW.unique_key AS BLOB)) > 1000;
+    SELECT RAISE(ABORT, 'a job''s name has no white space at either end')
+    WHERE NEW.name <> trim(NEW.name, char(9, 10, 13, 32));
 END;
 
 -- So that a push from SQL need not know the states.

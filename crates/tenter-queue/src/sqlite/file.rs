@@ -52,6 +52,9 @@ impl File {
         if !create && !path.exists() {
             return Err(Error::new(ErrorKind::NotFound, format!("there is no SQLite database at {path:?}")));
         }
+        if let Some(folder) = path.parent().filter(|folder| !folder.exists()) {
+            return Err(Error::invalid(format!("there is no folder {folder:?} to create the SQLite database in")));
+        }
         let connection: Connection = connect(&path, options, create).map_err(|cause| failed(&path, cause))?;
         let writer: Writer = Writer { connection, rested: Instant::now(), released: Instant::now() };
         let file: Self = Self {

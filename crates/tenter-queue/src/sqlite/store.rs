@@ -275,10 +275,12 @@ impl Store for File {
     fn change(&self, change: Change, filter: &Filter) -> Result<u64> {
         let retry: String =
             format!("UPDATE tenter_jobs SET state = 0, attempts = 0, lapses = 0, run_at = {} WHERE state = 3", now());
+        let lapsed: String = format!("DELETE FROM tenter_jobs WHERE state = 2 AND lease_until < {}", now());
         let statements: &[&str] = match change {
             Change::Retry => &[&retry],
             Change::Cancel => &[
                 "DELETE FROM tenter_jobs WHERE state IN (0, 1, 4)",
+                &lapsed,
                 "UPDATE tenter_jobs SET cancelled = 1, unique_key = NULL WHERE state = 2",
             ],
             Change::Delete => &["DELETE FROM tenter_jobs WHERE state <> 2"],

@@ -180,6 +180,7 @@ impl From<StoredError> for AttemptError {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Change {
     Retry,
+    /// A database deletes a running job whose lease has expired, since no process may be left to settle it.
     Cancel,
     Delete,
 }

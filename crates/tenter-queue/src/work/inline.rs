@@ -35,7 +35,7 @@ impl Engine {
             };
             let finished: Finished = policy.judge(held, &attempt, result);
             let fate: Fate = finished.fate(store.settle(&[(held.ticket, &finished.verdict)])?[0]);
-            ran.succeeded += u64::from(fate == Fate::Done);
+            ran.succeeded += u64::from(fate == Fate::Succeeded);
             let failed: Option<FailedAttempt> = policy.failure_of(finished, fate);
             if let (Some(failed), Some(on_error)) = (&failed, &self.on_error) {
                 on_error(failed);

@@ -89,7 +89,7 @@ pub struct Counters {
 impl Counters {
     fn count(&mut self, fate: Fate) {
         *match fate {
-            Fate::Done => &mut self.succeeded,
+            Fate::Succeeded => &mut self.succeeded,
             Fate::Retry(_) => &mut self.retried,
             Fate::Failed => &mut self.failed,
             Fate::Cancelled => &mut self.cancelled,

@@ -93,7 +93,7 @@ pub enum Fate {
     /// Its lease had passed to another claim, so this attempt changed nothing.
     LeaseLost,
     /// It succeeded, though after its time limit, and is deleted.
-    Done,
+    Succeeded,
 }
 
 impl fmt::Display for Fate {
@@ -105,7 +105,7 @@ impl fmt::Display for Fate {
             Self::Cancelled => f.write_str("it was cancelled"),
             Self::HandedBack => f.write_str("it was handed back to the queue"),
             Self::LeaseLost => f.write_str("nothing was changed"),
-            Self::Done => f.write_str("its work counts as done"),
+            Self::Succeeded => f.write_str("its work counts as done"),
         }
     }
 }
@@ -151,7 +151,7 @@ impl Finished {
         match (standing, &self.verdict) {
             (Standing::Lost, _) => Fate::LeaseLost,
             (Standing::Cancelled, _) => Fate::Cancelled,
-            (Standing::Held, Verdict::Delete) => Fate::Done,
+            (Standing::Held, Verdict::Delete) => Fate::Succeeded,
             (Standing::Held, Verdict::HandBack) => Fate::HandedBack,
             (Standing::Held, Verdict::Fail(setback)) if setback.to == Phase::Failed => Fate::Failed,
             (Standing::Held, Verdict::Fail(setback)) => Fate::Retry(setback.delay),

@@ -145,7 +145,10 @@ fn a_time_limit_ends_the_context_and_is_reported(place: &Place) {
     let workers = workers(&queue).threads(1).handler(handler.time_limit(30 * MS).max_attempts(1));
     finish(&workers.on_error(move |failed| tell((failed.failure.class(), failed.fate))).start().unwrap());
     // The second never looked at its context, so its work is whole.
-    assert_eq!(heard.so_far(), [("tenter_queue::TimeLimit", Fate::Failed), ("tenter_queue::TimeLimit", Fate::Done)]);
+    assert_eq!(
+        heard.so_far(),
+        [("tenter_queue::TimeLimit", Fate::Failed), ("tenter_queue::TimeLimit", Fate::Succeeded)]
+    );
 }
 
 fn a_job_with_no_handler_is_dropped_in_memory_and_left_in_a_database(place: &Place) {

@@ -14,10 +14,13 @@ on_every_database!(
     a_job_that_kills_its_process_fails_at_its_limit_and_its_neighbours_do_not,
     a_job_with_one_attempt_survives_being_claimed_beside_a_killer,
     a_process_that_cannot_settle_does_not_take_over_its_own_job,
+    a_cancel_removes_a_job_whose_process_has_died,
     sql_cannot_push_what_would_harm_a_worker,
+    sql_cannot_push_a_name_that_would_pass_for_another,
     ten_processes_start_on_an_empty_database,
     two_weeks_offline_give_one_run_with_the_misses_counted,
     a_failed_push_crashes_the_scheduler_and_the_run_comes_after,
+    one_schedules_failure_hides_no_others,
 );
 
 fn a_worker_that_lost_its_lease_changes_nothing_and_reports_it(place: &Place) {
@@ -123,6 +126,30 @@ fn a_process_that_cannot_settle_does_not_take_over_its_own_job(place: &Place) {
     assert_eq!((heard.so_far(), workers.counters()["number"].succeeded), (vec![], 1));
 }
 
+fn a_cancel_removes_a_job_whose_process_has_died(place: &Place) {
+    let queue: Queue = place.open();
+    queue.push_all((0..2).map(number)).unwrap();
+    place.sql("UPDATE tenter_jobs SET state = 2, token = 7, lease_until = (id - 1) * 9000000000000");
+    assert_eq!(queue.cancel(Filter::all()).unwrap(), 2);
+    let [leased]: [JobInfo; 1] = queue.jobs(Filter::all(), 10).unwrap().try_into().unwrap();
+    assert_eq!((leased.id.get(), leased.state), (2, State::Running));
+}
+
+fn sql_cannot_push_a_name_that_would_pass_for_another(place: &Place) {
+    let queue: Queue = place.open();
+    let push = |name: &str| {
+        place.try_sql(&match place.is_sqlite() {
+            true => format!("INSERT INTO tenter_jobs (name, payload) VALUES ('{name}', '1') ON CONFLICT DO NOTHING"),
+            false => format!("SELECT tenter_push('{name}', '1')"),
+        })
+    };
+    for name in [" mail", "mail ", "\tmail", "mail\r", "mail\n"] {
+        assert!(push(name).unwrap_err().contains("white space"), "{name:?}");
+    }
+    push("rent a tent").unwrap();
+    assert_eq!(queue.delete(Filter::all()).unwrap(), 1);
+}
+
 fn sql_cannot_push_what_would_harm_a_worker(place: &Place) {
     let (queue, (tell, heard)) = (Queue::builder(&place.url).max_payload(usize::MAX).open().unwrap(), hearing());
     let push = |payload: &str, key: &str| {
@@ -202,4 +229,18 @@ fn a_failed_push_crashes_the_scheduler_and_the_run_comes_after(place: &Place) {
     eventually(|| pushed(&queue) == 2);
     scheduler.shutdown(LIMIT).unwrap();
     assert_eq!((pushed(&queue), stored(&queue).missed), (2, 0));
+}
+
+fn one_schedules_failure_hides_no_others(place: &Place) {
+    let (queue, failures) = (place.open(), tenter::testing::Failures::of("tenter.scheduler"));
+    let hourly = |which: &str| Schedule::every(60 * LIMIT, number(0)).name(which);
+    let scheduler = queue.scheduler().schedule(hourly("warp")).schedule(hourly("weft")).start().unwrap();
+    place.sql(&format!("UPDATE tenter_schedules SET next_at = next_at - 3600000, rule = 'no rule of {queue}'"));
+    // Other tests' schedulers have the same name.
+    let mut heard = std::iter::repeat_with(|| failures.wait_for(1, LIMIT).unwrap()).flatten();
+    let told: String = heard.find(|failure| failure.to_string().contains(&queue.to_string())).unwrap().to_string();
+    assert!(told.contains("schedule \"warp\"") && told.contains("schedule \"weft\""), "{told}");
+    place.sql("UPDATE tenter_schedules SET rule = 'every 3600s'");
+    eventually(|| pushed(&queue) == 2);
+    scheduler.shutdown(LIMIT).unwrap();
 }

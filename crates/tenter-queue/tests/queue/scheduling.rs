@@ -104,7 +104,9 @@ fn cron_has_the_usual_names_and_ranges() {
     let from = |expression: &str| {
         Cron::new(expression).map(|_| instants(expression, "UTC", "2026-01-01T00:00:00Z")).map_err(|e| e.to_string())
     };
-    let pairs: [(&str, &str); 9] = [
+    let pairs: [(&str, &str); 11] = [
+        ("0 9 * Sept Tues,Weds,Thurs", "0 9 * 9 2-4"),
+        ("*/60 */24 * */12 *", "0 0 * 1 *"),
         ("@midnight", "0 0 * * *"),
         ("@annually", "0 0 1 1 *"),
         ("@hourly", "0 * * * *"),
@@ -132,5 +134,14 @@ fn cron_gives_the_same_instants_from_wherever_it_is_asked() {
                 assert_eq!(cron.next_after(from), due.iter().copied().find(|&at| at > from), "{expression} {from:?}");
             }
         }
+    }
+}
+
+#[test]
+fn a_cron_step_wider_than_its_field_is_refused() {
+    for expression in
+        ["*/90 * * * *", "*/90 * * * * *", "0 1,0/36 * * *", "0 0 */45 * *", "0 0 1 */18 *", "0 0 * * */14"]
+    {
+        assert!(Cron::new(expression).unwrap_err().to_string().contains("schedule an interval"), "{expression:?}");
     }
 }

@@ -127,3 +127,9 @@ fn a_url_names_the_same_file_as_it_does_to_sqlx() {
     Queue::open(place.folder.path().join("100%25.db").to_str().unwrap()).unwrap();
     assert!(["my shop.db", "100%25.db"].iter().all(|name| place.folder.path().join(name).exists()));
 }
+
+#[test]
+fn a_folder_that_is_missing_is_named() {
+    let error: String = Queue::open(format!("{}/queue.db", Place::sqlite().url)).unwrap_err().to_string();
+    assert!(error.contains("there is no folder"), "{error}");
+}

@@ -41,7 +41,7 @@ fn a_handler_that_hangs_past_its_time_limit_is_reported_while_it_hangs() {
     assert_eq!(workers.counters()["number"].running, 1);
     gate.open();
     finish(&workers);
-    assert_eq!(heard.so_far(), [Fate::Done]);
+    assert_eq!(heard.so_far(), [Fate::Succeeded]);
 }
 
 #[test]

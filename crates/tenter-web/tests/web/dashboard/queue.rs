@@ -34,7 +34,8 @@ async fn a_queue_that_nobody_serves_calls_for_attention() {
     queue.scheduler().schedule(hourly).start().unwrap().shutdown(LIMIT).unwrap();
     sql.execute("UPDATE tenter_jobs SET run_at = run_at - 7200000", []).unwrap();
     sql.execute("UPDATE tenter_schedules SET next_at = next_at - 10800000", []).unwrap();
-    sql.execute("INSERT INTO tenter_jobs (name, payload) VALUES (' no handler\n', '1')", []).unwrap();
+    sql.execute("INSERT INTO tenter_jobs (name, payload) VALUES ('odd', '1')", []).unwrap();
+    sql.execute("UPDATE tenter_jobs SET name = ' no handler\n' WHERE name = 'odd'", []).unwrap();
     queue.push_all((0..10_050).map(|_| job("flood")).chain([job("new")])).unwrap();
 
     let page: String = showing(&app, "/d", "old</bdi></b> has had a job ready for 2 h").await.text;
