@@ -45,16 +45,21 @@ pub(crate) fn read(input: impl Read, source: &str, max_payload: usize) -> Result
             _ => {}
         }
         serde_json::from_str::<IgnoredAny>(payload)
-            .map_err(|cause| bad(&not_json(&cause, text.len() - payload.len())))?;
+            .map_err(|cause| bad(&not_json(&cause, payload, text.len() - payload.len())))?;
         payloads.push(payload.to_owned());
     }
     Ok(payloads)
 }
 
 /// serde_json saw one line, so its own line number would mislead.
-fn not_json(cause: &serde_json::Error, indent: usize) -> String {
+fn not_json(cause: &serde_json::Error, payload: &str, indent: usize) -> String {
     let whole: String = cause.to_string();
     let what: &str = whole.rsplit_once(" at line ").map_or(&whole, |(what, _)| what);
-    let hint: &str = if cause.is_eof() { "; each value must be on one line, as `jq -c` writes it" } else { "" };
+    let hint: &str = match cause.is_eof() {
+        true if payload.starts_with('[') => "; for a job from each element of an array, pipe it through `jq -c '.[]'`",
+        true => "; each value must be on one line, as `jq -c` writes it",
+        false if payload.contains('\r') => "; lines must end in LF or CRLF, and not in CR alone",
+        false => "",
+    };
     format!("this is not JSON ({what} at column {}{hint})", indent + cause.column())
 }

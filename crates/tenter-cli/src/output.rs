@@ -16,6 +16,22 @@ pub(crate) fn row(cells: &[&str]) -> Row {
     cells.iter().map(|cell| (*cell).to_owned()).collect()
 }
 
+/// How wide each column of a table has been so far, in characters.
+#[derive(Default)]
+pub(crate) struct Columns(Vec<usize>);
+
+impl Columns {
+    fn padded(&mut self, row: &Row) -> Row {
+        self.0.resize(self.0.len().max(row.len()), 0);
+        let pad = |(cell, width): (String, &mut usize)| -> String {
+            *width = cell.chars().count().max(*width);
+            let spaces: usize = *width - cell.chars().count();
+            cell + &" ".repeat(spaces)
+        };
+        row.iter().map(|cell| escaped(cell)).zip(&mut self.0).map(pad).collect()
+    }
+}
+
 /// Once the reader has gone, what is written is dropped. The command still ends with the status that it has earned.
 #[derive(Debug)]
 pub(crate) struct Output {
@@ -58,10 +74,14 @@ impl Output {
     }
 
     pub(crate) fn table(&mut self, rows: impl IntoIterator<Item = Row>) -> Result<()> {
+        self.more_rows(rows, &mut Columns::default())
+    }
+
+    /// Part of a table, whose columns are no narrower than in the parts before it.
+    pub(crate) fn more_rows(&mut self, rows: impl IntoIterator<Item = Row>, columns: &mut Columns) -> Result<()> {
         let mut table: TabWriter<Vec<u8>> = TabWriter::new(Vec::new());
         for row in rows {
-            let cells: Row = row.iter().map(|cell| escaped(cell)).collect();
-            writeln!(table, "{}", cells.join("\t")).expect("it writes to memory");
+            writeln!(table, "{}", columns.padded(&row).join("\t")).expect("it writes to memory");
         }
         let aligned: Vec<u8> = table.into_inner().expect("it writes to memory");
         let lines: String =

@@ -4,7 +4,7 @@ use serde::Serialize;
 use tenter_queue::{AttemptError, Filter, JobId, JobInfo, Queue, State};
 
 use crate::error::Result;
-use crate::output::{Output, Row, note, row};
+use crate::output::{Columns, Output, Row, note, row};
 use crate::{text, values};
 
 /// The most that [`Queue::jobs`] gives.
@@ -56,13 +56,14 @@ impl Jobs {
     pub(super) fn run(&self, queue: &Queue, out: &mut Output) -> Result<()> {
         let limit: usize = self.limit.unwrap_or(if self.all || out.is_json() { usize::MAX } else { TABLE_ROWS });
         let (mut listed, mut last): (usize, Option<JobId>) = (0, None);
+        let mut columns: Columns = Columns::default();
         let more: bool = loop {
             // One more than is wanted tells whether the limit hides any.
             let asked: usize = (limit - listed).saturating_add(1).min(PAGE);
             let mut page: Vec<JobInfo> = queue.jobs(self.following(last), asked)?;
             let (is_last, more): (bool, bool) = (page.len() < asked, page.len() > limit - listed);
             page.truncate(limit - listed);
-            print(&page, listed == 0, out)?;
+            print(&page, listed == 0, &mut columns, out)?;
             (listed, last) = (listed + page.len(), page.last().map(|job| job.id));
             if is_last || more || out.is_closed() {
                 break more;
@@ -90,14 +91,14 @@ impl Jobs {
     }
 }
 
-fn print(page: &[JobInfo], is_first: bool, out: &mut Output) -> Result<()> {
+fn print(page: &[JobInfo], is_first: bool, columns: &mut Columns, out: &mut Output) -> Result<()> {
     if out.is_json() {
         out.own(if is_first { b"[" } else { b"" })?;
         return out.elements(page.iter().map(JobJson::from), is_first);
     }
     let header: Option<Row> = (is_first && !page.is_empty())
         .then(|| row(&["ID", "NAME", "STATE", "PRIORITY", "ATTEMPTS", "DUE", "LAST ERROR"]));
-    out.table(header.into_iter().chain(page.iter().map(cells)))
+    out.more_rows(header.into_iter().chain(page.iter().map(cells)), columns)
 }
 
 fn cells(job: &JobInfo) -> Row {

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
+use clap::builder::{NonEmptyStringValueParser, RangedU64ValueParser};
 use serde_json::json;
 use tenter_queue::{JobId, NewJob, Queue};
 
@@ -36,11 +37,12 @@ pub(crate) struct Push {
     priority: i32,
 
     /// Push nothing while a job with this name and key is waiting or running; for one job only
-    #[arg(long, value_name = "KEY")]
+    #[arg(long, value_name = "KEY", value_parser = NonEmptyStringValueParser::new())]
     unique_key: Option<String>,
 
     /// The largest payload, for an application that has changed its own limit
     #[arg(long, value_name = "BYTES", default_value_t = 1 << 20)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=16 << 20))]
     max_payload: usize,
 }
 
@@ -52,6 +54,11 @@ impl Push {
         let payloads: Vec<String> = self.payloads()?;
         if payloads.is_empty() {
             note("note: the input is empty");
+        }
+        if self.payload.as_deref().is_none_or(|payload| payload == "-")
+            && matches!(&payloads[..], [only] if only.starts_with('['))
+        {
+            note("note: the input is one array, so it is one job; `jq -c '.[]'` makes a line of each element");
         }
         if self.unique_key.is_some() && payloads.len() > 1 {
             return Err(Exit::Invalid.with("--unique-key would keep only the first of these jobs; nothing was pushed"));

@@ -62,7 +62,9 @@ fn lines_are_read_as_people_save_them(place: &Place) {
 
 fn a_bad_line_is_named_and_nothing_is_pushed(place: &Place) {
     let queue: Queue = place.queue();
-    let cases: [(&[u8], &str); 5] = [
+    let cases: [(&[u8], &str); 7] = [
+        (b"[\n  1,\n  2\n]\n", "pipe it through `jq -c '.[]'`"),
+        (b"1\r2\r", "not in CR alone"),
         (b"1\r\n\r\n  {oops}\r\n4\r\n", "line 3: this is not JSON (key must be a string at column 4)"),
         (b"1\n{\n  \"a\": 1\n}\n", "line 2: this is not JSON (EOF"),
         (b"1\n2 3\n", "line 2: this is not JSON (trailing characters"),
@@ -105,10 +107,21 @@ fn what_cannot_be_meant_is_refused() {
     place.run(&["push", "a", "{to: 1}"]).says(2, "not JSON");
     place.run(&["push", "", "-"]).says(2, "a name has");
     place.run(&["push", "a", "--file", "absent.jsonl"]).says(2, "absent.jsonl cannot be read");
+    place.run(&["push", "a", "1", "--unique-key", ""]).says(2, "--unique-key");
+    place.run(&["push", "a", "1", "--max-payload", "16777217"]).says(2, "16777216");
     place.run(&["push", "a", "1", "--delay", "10"]).says(2, "such as 90s");
     place.run(&["push", "a", "1", "--delay=-5m"]).says(2, "negative");
     place.feed(&["push", "a", "--unique-key", "k"], b"1\n2\n").says(2, "--unique-key");
     place.feed(&["push", "a"], &b"1\n".repeat(1_000_001)).says(2, "line 1000001: one push takes at most");
     assert_eq!(place.run(&["push", "a", "-"]).says(0, "the input is empty").out, "Pushed 0 jobs.\n");
     assert!(ids(&queue).is_empty());
+}
+
+#[test]
+fn a_file_that_is_one_array_is_said_to_be_one_job() {
+    let place: Place = Place::sqlite();
+    let queue: Queue = place.queue();
+    place.feed(&["push", "a"], b"[1, 2]\n").says(0, "one array, so it is one job");
+    place.run(&["push", "a", "[1, 2]"]).ok();
+    assert_eq!(take_payloads(&queue), ["[1, 2]"; 2]);
 }

@@ -64,7 +64,9 @@ fn jobs_are_selected_and_listed_across_pages(place: &Place) {
     let failed: Vec<String> = squeezed(&place.run(&["jobs", "--state", " FAILED "]).ok());
     assert_eq!(failed, ["ID NAME STATE PRIORITY ATTEMPTS DUE LAST ERROR", "1 doomed failed 0 2 - no van #2"]);
     assert_eq!(place.run(&["jobs"]).says(0, "the first 100").out.lines().count(), 101);
-    assert_eq!(place.run(&["jobs", "--all"]).ok().lines().count(), 2002);
+    let all: String = place.run(&["jobs", "--all"]).ok();
+    assert_eq!(all.lines().count(), 2002);
+    assert_eq!(all.find("DUE"), all.lines().last().unwrap().rfind(' ').map(|space| space + 1));
     place.run(&["jobs", "--state", "dead"]).says(2, "ready, scheduled, running and failed");
 }
 
