@@ -37,7 +37,8 @@ impl Verdict {
 
 /// Repeats each round on a thread of its own, with a pause before each, and watches the process meanwhile.
 fn repeat(length: Duration, runtime: &Runtime, rounds: &[(Duration, Round<'_>)]) -> Result<Vitals, Failure> {
-    let (end, mut vitals): (Instant, Vitals) = (Instant::now() + length, Vitals::default());
+    let (end, step): (Instant, Duration) = (Instant::now() + length, Duration::from_millis(200));
+    let mut vitals: Vitals = Vitals::with_room_for(length.div_duration_f64(step) as usize + 1);
     let drive = |pause: Duration, round: Round<'_>| -> Result<(), Failure> {
         let _entered = runtime.enter();
         while Instant::now() + pause < end {
@@ -51,7 +52,7 @@ fn repeat(length: Duration, runtime: &Runtime, rounds: &[(Duration, Round<'_>)])
             rounds.iter().map(|&(pause, round)| scope.spawn(move || drive(pause, round))).collect();
         while Instant::now() < end {
             vitals.sample()?;
-            thread::sleep(Duration::from_millis(200));
+            thread::sleep(step);
         }
         drivers.into_iter().try_for_each(|driver| driver.join().map_err(|_| "a failure escaped as a panic")?)
     })?;

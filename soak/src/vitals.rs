@@ -1,16 +1,28 @@
 //! This process's memory, threads and descriptors, from Linux's `/proc`.
 
+use std::alloc::System;
+
+use cap::Cap;
 use tenter::Failure;
 
 use crate::Verdict;
 
-/// Each measure, and by how much it may grow and be flat.
-const MEASURES: [(&str, u64); 3] = [("KiB of memory", 2048), ("threads", 4), ("descriptors", 6)];
+#[global_allocator]
+static HEAP: Cap<System> = Cap::new(System, usize::MAX);
 
-#[derive(Default)]
-pub(crate) struct Vitals(Vec<[u64; 3]>);
+/// Each measure, and by how much it may grow and be flat. The live heap is exact, and shows a small leak. Resident memory
+/// adds SQLite's caches, stacks and what the allocator has not given back, all of which take minutes to settle.
+const MEASURES: [(&str, u64); 4] =
+    [("KiB of live heap", 128), ("KiB resident", 4096), ("threads", 4), ("descriptors", 6)];
+
+pub(crate) struct Vitals(Vec<[u64; 4]>);
 
 impl Vitals {
+    /// The room is taken now, so that the samples do not grow what they measure.
+    pub(crate) fn with_room_for(samples: usize) -> Self {
+        Self(Vec::with_capacity(samples))
+    }
+
     pub(crate) fn sample(&mut self) -> Result<(), Failure> {
         let status: String = std::fs::read_to_string("/proc/self/status")?;
         let field = |name: &str| -> Result<u64, Failure> {
@@ -18,14 +30,14 @@ impl Vitals {
             Ok(line.trim_end_matches("kB").trim().parse()?)
         };
         let descriptors: u64 = std::fs::read_dir("/proc/self/fd")?.count().try_into()?;
-        self.0.push([field("RssAnon:")?, field("Threads:")?, descriptors]);
+        self.0.push([u64::try_from(HEAP.allocated() / 1024)?, field("RssAnon:")?, field("Threads:")?, descriptors]);
         Ok(())
     }
 
     /// Compares the median of the run's last fifth with that of its second. The first is for warming up.
     pub(crate) fn audit(&self, verdict: &mut Verdict) {
         for (index, (measure, slack)) in MEASURES.into_iter().enumerate() {
-            let median = |fifth: &[[u64; 3]]| -> u64 {
+            let median = |fifth: &[[u64; 4]]| -> u64 {
                 let mut values: Vec<u64> = fifth.iter().map(|sample| sample[index]).collect();
                 values.sort_unstable();
                 values[values.len() / 2]

@@ -39,7 +39,8 @@ pub(crate) struct Site {
 
 impl Site {
     pub(crate) async fn start(queue: &Queue) -> Result<Self, Failure> {
-        let hub: Hub = Hub::new();
+        // The replay must be full by the end of the warm-up, or its filling would look like a leak.
+        let hub: Hub = Hub::builder().replay(8 * 1024).build()?;
         let app: Router = Router::new()
             .route("/stream", get(stream))
             .route("/socket", get(socket))

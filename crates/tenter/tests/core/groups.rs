@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use tenter::{Error, ErrorKind, Failure, Group};
 
-use crate::support::{
-    Count, Gate, List, MOMENT, WAYS_TO_FAIL, case, error_of, errs, eventually, occupy_a_seat, only_failure,
-};
+use crate::support::{Count, Gate, List, MOMENT, WAYS_TO_FAIL, case, error_of, errs, occupy_a_seat, only_failure};
 
 fn submit_hits(group: &Group, ran: Count, jobs: usize) {
     for _ in 0..jobs {
@@ -153,7 +151,7 @@ fn concurrent_waiters_all_get_the_failures() {
                 let pages = waiters.get().into_iter().map(|path| std::fs::read_to_string(path).unwrap());
                 pages.filter(|page| page.contains("State:\tS")).count() == 3
             };
-            eventually("all three wait", || asleep() && asleep());
+            crate::support::eventually("all three wait", || asleep() && asleep());
             gate.open();
         });
         group.wait().unwrap();
