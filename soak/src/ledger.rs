@@ -13,6 +13,8 @@ use tracing_subscriber::registry::Registry;
 use crate::Verdict;
 
 const MARK: &str = "injected#";
+/// How many places inject failures. One that never did has not been running.
+const SITES: usize = 29;
 
 /// A supervisor that gives up quotes its children's failures, which have been delivered already.
 pub(crate) const GIVES_UP: &str = "soak.fragile";
@@ -158,7 +160,8 @@ pub(crate) fn audit(verdict: &mut Verdict) {
     let followed: u64 = others.values().sum();
     let counted: u64 = tenter::stats().iter().map(|stats| stats.crashes() + stats.job_failures()).sum();
     let lost: Vec<&&str> = owed.values().take(10).collect();
-    verdict.check(*injected > 0 && sent == injected, format!("{injected} failures injected, {sent} sent as events"));
+    verdict.check(sites.len() == SITES, format!("{} of {SITES} places injected failures", sites.len()));
+    verdict.check(sent == injected, format!("{injected} failures injected, {sent} sent as events"));
     verdict.check(counted == sent + followed, format!("{counted} counted, with the {followed} that followed"));
     verdict.check(owed.is_empty(), format!("{} never delivered {lost:?}", owed.len()));
     verdict.check(twice.is_empty(), format!("{} delivered twice {:?}", twice.len(), &twice[..twice.len().min(5)]));

@@ -27,6 +27,13 @@ impl Job for Awaited {
     const NAME: &'static str = "soak.awaited";
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Tick;
+
+impl Job for Tick {
+    const NAME: &'static str = "soak.tick";
+}
+
 pub(crate) struct Mill {
     pub(crate) queue: Queue,
     workers: Workers,
@@ -34,6 +41,8 @@ pub(crate) struct Mill {
     /// The jobs that have been pushed, and have not succeeded yet.
     owed: Arc<Mutex<BTreeSet<u64>>>,
     pushed: AtomicU64,
+    /// How many scheduled jobs have run.
+    ticks: Arc<AtomicU64>,
 }
 
 fn on_error(failed: &FailedAttempt) {
@@ -51,6 +60,8 @@ impl Mill {
             Ok(())
         };
         let twin = work.clone();
+        let ticks: Arc<AtomicU64> = Arc::default();
+        let counter: Arc<AtomicU64> = Arc::clone(&ticks);
         let workers: Workers = queue
             .workers()
             .threads(4)
@@ -59,14 +70,18 @@ impl Mill {
             .lease(Duration::from_secs(2))
             .on_error(on_error)
             .handle(move |Blocking(number), _| work("a queued job", number))
+            .handle(move |Tick, _| {
+                counter.fetch_add(1, Relaxed);
+                Ok(())
+            })
             .handle_async(move |Awaited(number), _| {
                 let work = twin.clone();
                 async move { work("an async queued job", number) }
             })
             .start()?;
-        let often: Schedule = Schedule::every(Duration::from_secs(1), NewJob::new(&Blocking(u64::MAX))?);
+        let often: Schedule = Schedule::every(Duration::from_secs(1), NewJob::new(&Tick)?);
         let scheduler: Scheduler = queue.scheduler().schedule(often).start()?;
-        Ok(Self { queue, workers, scheduler, owed, pushed: AtomicU64::new(0) })
+        Ok(Self { queue, workers, scheduler, owed, pushed: AtomicU64::new(0), ticks })
     }
 
     pub(crate) fn round(&self) -> Result<(), Failure> {
@@ -89,6 +104,13 @@ impl Mill {
 
     /// Once nothing more is injected, works off what is left.
     pub(crate) fn finish(self, verdict: &mut Verdict) -> Result<(), Failure> {
+        let (before, since): (u64, Instant) = (self.ticks.load(Relaxed), Instant::now());
+        while self.ticks.load(Relaxed) < before + 2 {
+            if since.elapsed() > PATIENCE {
+                bail!("the schedule of {} no longer runs", self.queue);
+            }
+            std::thread::sleep(Duration::from_millis(100));
+        }
         self.scheduler.shutdown(PATIENCE)?;
         self.workers.wait_until_empty(PATIENCE)?;
         self.queue.retry(Filter::all().state(State::Failed))?;

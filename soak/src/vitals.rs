@@ -10,10 +10,15 @@ use crate::Verdict;
 #[global_allocator]
 static HEAP: Cap<System> = Cap::new(System, usize::MAX);
 
-/// Each measure, and by how much it may grow and be flat. The live heap is exact, and shows a small leak. Resident memory
-/// adds SQLite's caches, stacks and what the allocator has not given back, all of which take minutes to settle.
-const MEASURES: [(&str, u64); 4] =
-    [("KiB of live heap", 128), ("KiB resident", 4096), ("threads", 4), ("descriptors", 6)];
+/// Each measure, the percentile of its samples that is compared, and by how much that may grow and be flat.
+const MEASURES: [(&str, usize, u64); 4] = [
+    // Exact, so it shows a small leak. Clients come and go with their buffers, and a leak raises the floor.
+    ("least KiB of live heap", 0, 192),
+    // This adds SQLite's caches, stacks and what the allocator keeps, which take minutes to settle.
+    ("median KiB resident", 50, 4096),
+    ("median threads", 50, 4),
+    ("median descriptors", 50, 6),
+];
 
 pub(crate) struct Vitals(Vec<[u64; 4]>);
 
@@ -34,15 +39,15 @@ impl Vitals {
         Ok(())
     }
 
-    /// Compares the median of the run's last fifth with that of its second. The first is for warming up.
+    /// Compares the run's last fifth with its second. The first is for warming up.
     pub(crate) fn audit(&self, verdict: &mut Verdict) {
-        for (index, (measure, slack)) in MEASURES.into_iter().enumerate() {
-            let median = |fifth: &[[u64; 4]]| -> u64 {
+        for (index, (measure, percentile, slack)) in MEASURES.into_iter().enumerate() {
+            let typical = |fifth: &[[u64; 4]]| -> u64 {
                 let mut values: Vec<u64> = fifth.iter().map(|sample| sample[index]).collect();
                 values.sort_unstable();
-                values[values.len() / 2]
+                values[values.len() * percentile / 100]
             };
-            let fifths: Vec<u64> = self.0.chunks_exact(self.0.len() / 5).take(5).map(median).collect();
+            let fifths: Vec<u64> = self.0.chunks_exact(self.0.len() / 5).take(5).map(typical).collect();
             verdict.check(fifths[4] <= fifths[1] + slack, format!("{measure} in each fifth of the run: {fifths:?}"));
         }
     }
