@@ -1,7 +1,6 @@
 //! The script and its dialogs in a real browser, under a strict content security policy.
 
 use std::sync::mpsc;
-use std::time::Instant;
 
 use axum::response::Html;
 

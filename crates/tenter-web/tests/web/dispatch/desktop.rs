@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::mpsc::{self, Receiver};
-use std::time::Instant;
 
 use axum::http::{HeaderMap, StatusCode};
 use tenter::testing::Failures;

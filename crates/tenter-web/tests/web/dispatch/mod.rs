@@ -8,7 +8,7 @@ mod desktop;
 mod questions;
 
 use std::net::TcpStream;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::extract::{Path, State};
@@ -74,7 +74,10 @@ impl Peer {
     /// The next message, which must be of this type. Beats are passed over, unless one is expected.
     #[track_caller]
     fn expect(&mut self, kind: &str) -> Value {
+        let began: Instant = Instant::now();
         loop {
+            // Beats would keep the socket's own timeout from ever passing.
+            assert!(began.elapsed() < LIMIT, "gave up waiting for {kind}");
             let Message::Text(text) = self.0.read().unwrap() else { continue };
             let message: Value = serde_json::from_str(&text).unwrap();
             if message["type"] != "beat" || kind == "beat" {
