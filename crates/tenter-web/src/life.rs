@@ -7,7 +7,7 @@ use std::task::Poll;
 use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::BoxFuture;
-use tenter::__internal::{Remote, Reporter};
+use tenter::__internal::{Remote, Reporter, is_close_of};
 use tenter::{AsyncTask, Failure};
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -115,13 +115,6 @@ fn full(hub: &Hub, kind: ConnectionKind) -> Refusal {
     Refusal::Later("the server has too many connections")
 }
 
-/// Whether an executor refused an action, or ended a wait, because of a close. A pool's errors have the same kinds, so only
-/// the message tells them apart.
-fn is_cut_off(error: &tenter::Error) -> bool {
-    matches!(error.kind(), tenter::ErrorKind::Cancelled | tenter::ErrorKind::Destroyed)
-        && [": the connection closed ", ": the connection has closed"].iter().any(|it| error.to_string().contains(it))
-}
-
 /// An admitted connection. However this is dropped, the connection is closed and no longer listed.
 pub(crate) struct Life {
     pub(crate) hub: Hub,
@@ -195,9 +188,7 @@ impl Life {
         self.connection.is_closed()
             && match failure.downcast_ref::<tenter::Error>() {
                 None => is_own(failure),
-                Some(error) if error.failure_count() == 0 => {
-                    self.connection.kind() == ConnectionKind::Dispatch && is_cut_off(error)
-                }
+                Some(error) if error.failure_count() == 0 => is_close_of(error, self.connection.id()),
                 // A wait's error stands for many failures, and `downcast_ref` sees only the first.
                 Some(error) => error.failures().iter().filter(|it| is_own(it)).count() as u64 == error.failure_count(),
             }

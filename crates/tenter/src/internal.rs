@@ -61,6 +61,11 @@ impl fmt::Debug for Reporter {
     }
 }
 
+/// Whether an executor refused an action, or ended a wait, because the connection of this [id](Clock::id) had closed.
+pub fn is_close_of(error: &crate::Error, connection: u64) -> bool {
+    error.is_close_of(connection)
+}
+
 /// A context that is wanted until [`stop`].
 pub fn context() -> Context {
     Context::new(None)

@@ -117,6 +117,10 @@ impl Desk {
 }
 
 impl Clock for Desk {
+    fn id(&self) -> u64 {
+        self.connection.id()
+    }
+
     fn deliver(&self, action: Action) {
         let mut papers: MutexGuard<'_, Papers> = self.papers();
         if papers.actions.len() == MAX_ACTIONS {

@@ -10,16 +10,19 @@ use super::Executor;
 use super::ledger::Loss;
 use super::shared::Shared;
 use super::state::{Doomed, Effect, Key, Stage, State, Topic};
-use crate::failure::{Error, ErrorKind};
+use crate::failure::{Error, ErrorKind, Losses};
 use crate::pool::{Hold, Pool, Roster};
 use crate::timer::Moment;
 use crate::unpoisoned;
 
 /// The way to a client, and whatever else belongs to its connection. A task gets it from [`Remote::current`].
 ///
-/// Both methods are called on any thread with no lock held, and must not block. A connection that cannot take a message
+/// The methods are called on any thread with no lock held, and must not block. A connection that cannot take a message
 /// should be [closed](Remote::close).
 pub trait Clock: Any + Send + Sync {
+    /// The connection's id, which the errors of its close carry.
+    fn id(&self) -> u64;
+
     /// Asks the client to [fire](Remote::fire) an action.
     fn deliver(&self, action: Action);
 
@@ -184,7 +187,17 @@ impl Link {
 
 impl Shared {
     pub(super) fn closed(&self) -> Error {
-        Error::new(ErrorKind::Destroyed, format!("{}: the connection has closed, and takes no new action", self.owner))
+        self.of_close(ErrorKind::Destroyed, "has closed, and takes no new action", Losses::default())
+    }
+
+    pub(super) fn cut_off(&self, losses: Losses) -> Error {
+        let kind: ErrorKind = if losses.failed > 0 { ErrorKind::Job } else { ErrorKind::Cancelled };
+        self.of_close(kind, "closed before its actions had ended", losses)
+    }
+
+    fn of_close(&self, kind: ErrorKind, how: &str, losses: Losses) -> Error {
+        let link: &Link = self.link.as_ref().expect("only a connection's executor closes");
+        Error::of_close(link.clock.id(), kind, format!("{}: the connection {how}", self.owner), losses)
     }
 
     fn close(&self) {

@@ -86,11 +86,6 @@ impl Shared {
         })
     }
 
-    fn cut_off(&self, losses: Losses) -> Error {
-        let what: String = format!("{}: the connection closed before its actions had ended", self.owner);
-        Error::with_losses(if losses.failed > 0 { ErrorKind::Job } else { ErrorKind::Cancelled }, what, losses)
-    }
-
     /// Takes the task's result, if there is nothing more to wait for.
     fn collect(&self, state: &mut State, key: Key) -> Option<Result<Value, Error>> {
         let cancelled = || -> Losses { Losses { cancelled: 1, ..Losses::default() } };

@@ -30,7 +30,15 @@ struct Details {
     /// What happened to what. `None` for a lone failure in the clothes of a std error.
     what: Option<String>,
     losses: Losses,
-    os: Option<io::Error>,
+    cause: Cause,
+}
+
+/// What lies behind an error, other than its failures.
+enum Cause {
+    None,
+    Os(io::Error),
+    /// The connection of this id, which an executor was bound to, has closed.
+    Closed(u64),
 }
 
 /// The kinds of [`Error`].
@@ -111,7 +119,7 @@ impl Error {
 
     #[cold]
     pub(crate) fn with_losses(kind: ErrorKind, what: String, losses: Losses) -> Self {
-        Self(Arc::new(Details { kind, what: Some(what), losses, os: None }))
+        Self(Arc::new(Details { kind, what: Some(what), losses, cause: Cause::None }))
     }
 
     /// The error for jobs of `subject` that failed or never started.
@@ -134,7 +142,17 @@ impl Error {
     }
 
     pub(crate) fn spawn(what: String, os: io::Error) -> Self {
-        Self(Arc::new(Details { kind: ErrorKind::Spawn, what: Some(what), losses: Losses::default(), os: Some(os) }))
+        let losses: Losses = Losses::default();
+        Self(Arc::new(Details { kind: ErrorKind::Spawn, what: Some(what), losses, cause: Cause::Os(os) }))
+    }
+
+    #[cold]
+    pub(crate) fn of_close(connection: u64, kind: ErrorKind, what: String, losses: Losses) -> Self {
+        Self(Arc::new(Details { kind, what: Some(what), losses, cause: Cause::Closed(connection) }))
+    }
+
+    pub(crate) fn is_close_of(&self, connection: u64) -> bool {
+        matches!(self.0.cause, Cause::Closed(id) if id == connection)
     }
 
     /// This error, with a message that also tells what happened in `other`.
@@ -144,7 +162,7 @@ impl Error {
     }
 
     pub(super) fn bare(failure: Failure) -> Self {
-        Self(Arc::new(Details { kind: ErrorKind::Job, what: None, losses: Losses::of(failure), os: None }))
+        Self(Arc::new(Details { kind: ErrorKind::Job, what: None, losses: Losses::of(failure), cause: Cause::None }))
     }
 
     pub(super) fn as_bare(&self) -> Option<&Failure> {
@@ -186,7 +204,7 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(what) = &self.0.what {
             f.write_str(what)?;
-            if let Some(os) = &self.0.os {
+            if let Cause::Os(os) = &self.0.cause {
                 write!(f, ": {os}")?;
             }
             match self.failure_count() {
@@ -215,10 +233,10 @@ impl fmt::Debug for Error {
 
 impl StdError for Error {
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
-        match (self.failures().first(), &self.0.os) {
+        match (self.failures().first(), &self.0.cause) {
             (Some(first), _) => Some(&**first),
-            (None, Some(os)) => Some(os),
-            (None, None) => None,
+            (None, Cause::Os(os)) => Some(os),
+            (None, Cause::None | Cause::Closed(_)) => None,
         }
     }
 }

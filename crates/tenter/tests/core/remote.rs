@@ -19,6 +19,10 @@ struct Client {
 }
 
 impl Clock for Client {
+    fn id(&self) -> u64 {
+        1
+    }
+
     fn deliver(&self, action: Action) {
         self.delivered.push(action);
     }
