@@ -23,8 +23,10 @@ const WARM_UP: usize = 2;
 const BROADCASTS: usize = WARM_UP + 9;
 const AXUM: &str = "axum";
 
+type Pick = fn(Costs) -> f64;
+
 pub fn rows() -> Vec<Row> {
-    let figures: [(&str, &str, &str, fn(Costs) -> f64); 3] = [
+    let figures: [(&str, &str, &str, Pick); 3] = [
         ("time", "A broadcast, until the last has read it", "ms", |costs| costs.millis),
         ("cpu", "The server's CPU time for a broadcast", "ms", |costs| costs.cpu_millis),
         ("memory", "The server's resident memory for each", "bytes", |costs| costs.bytes),

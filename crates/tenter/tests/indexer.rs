@@ -53,8 +53,9 @@ impl Home {
         command
     }
 
+    /// Tests that a script starts in the background ignore SIGINT, and the indexer would inherit that.
     fn indexer(&self, args: &[&str]) -> Command {
-        self.command(&*INDEXER, args)
+        self.command("env", &[&["--default-signal=INT", INDEXER.to_str().unwrap()], args].concat())
     }
 
     fn run(&self, program: &str, args: &[&str]) {
