@@ -156,6 +156,8 @@ impl Supervisor {
 
     /// As [`shutdown`](Self::shutdown), without blocking. It needs no particular runtime.
     ///
+    /// The supervisor's own thread keeps the deadline, so a listener or a logger that blocks that thread delays this.
+    ///
     /// # Errors
     ///
     /// As `shutdown`.
